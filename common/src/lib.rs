@@ -1,0 +1,10 @@
+//! The domain of rowcall, free of I/O: values, keys, shards, the merge, results and job specs.
+
+mod error;
+pub mod report;
+pub mod row;
+pub mod schema;
+pub mod spec;
+pub mod value;
+
+pub use error::{Code, Error, Result};

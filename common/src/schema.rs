@@ -1,0 +1,86 @@
+//! What an engine's catalog says of a table, in words that every engine shares.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::Kind;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: String,
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+/// One line of a database's list of tables.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedTable {
+    pub name: TableName,
+    /// False for views, foreign tables and partitions, which are compared only when named.
+    pub is_base: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// The valid, ordered indexes that cover every row, the primary key first.
+    pub indexes: Vec<Index>,
+    /// Changes when a column is added, dropped or retyped. Each shard checks it.
+    pub fingerprint: String,
+    /// Equal on two sides only if they are one and the same table.
+    pub identity: Option<String>,
+    /// From the server's statistics, so fit only for choosing a method.
+    pub estimated_rows: u64,
+    pub estimated_row_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// The type as the engine prints it, such as `character varying(16)`.
+    pub declared_type: String,
+    /// The type beneath any domain, spelt so that it can follow a cast. Only the column's own engine reads it.
+    pub base_type: String,
+    pub kind: Kind,
+    pub nullable: bool,
+    pub order: Order,
+    /// Columns of one kind and one repertoire accept each other's values in a condition: a character set,
+    /// an enum's labels, or the name of a type of no known kind. Empty where the kind says it all.
+    pub repertoire: String,
+}
+
+/// How the server sorts a column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    /// As the merge does, with NULL last.
+    Natural,
+    /// By a collation or an enum's labels. Sides sort alike if this name, which includes any version, is equal.
+    Named(String),
+    /// In no way that ranges can rely on.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    /// The leading plain columns, as far as they are in their own order.
+    pub columns: Vec<String>,
+    /// Whether `columns` alone are unique.
+    pub unique: bool,
+    pub primary: bool,
+    /// Rows lie on disk in another order, so reading a range through this index is slower than a scan.
+    pub scattered: bool,
+}
+
+impl Table {
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+}

@@ -1,0 +1,132 @@
+//! What a user asks for. The job store keeps it, less its secrets.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Result};
+
+pub const MAX_DATABASES: usize = 256;
+pub const DEFAULT_MAX_CONNECTIONS: u32 = 4;
+pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobSpec {
+    /// The source, then the targets. A database's place in this list is its *side*.
+    pub databases: Vec<Database>,
+    /// Empty means every table of the source's schema.
+    pub tables: Vec<TableSpec>,
+    pub all_schemas: bool,
+    /// Empty means the primary key, else a non-null unique index, else the whole row.
+    pub key: Vec<String>,
+    /// Empty means every column.
+    pub columns: Vec<String>,
+    pub ignore: Vec<String>,
+    /// A SQL condition that every side applies.
+    pub filter: Option<String>,
+    pub window: Option<WindowSpec>,
+    pub time_zone: Option<String>,
+    /// Each is `RULE` or `COLUMN:RULE`.
+    pub tolerate: Vec<String>,
+    /// By default time, where a window's column is indexed on every side, and otherwise key.
+    pub shard_by: Option<ShardBy>,
+    pub shard_rows: Option<u64>,
+    pub method: Method,
+    pub no_values: bool,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Database {
+    /// Names it in reports.
+    pub label: String,
+    /// Complete in itself: it holds no password and refers to no file or variable.
+    pub url: String,
+    #[serde(skip)]
+    pub secrets: Secrets,
+}
+
+/// What the client read from its URL, variables and files. Certificates and keys are PEM.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    pub password: Option<SecretString>,
+    pub root_certificates: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<SecretString>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableSpec {
+    /// As the source calls it. May be schema-qualified, quoted or a glob.
+    pub name: String,
+    /// As the targets call it, if otherwise.
+    pub target_name: Option<String>,
+}
+
+/// A half-open time window, as typed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowSpec {
+    pub column: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ShardBy {
+    Key,
+    Time,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    #[default]
+    Auto,
+    Rows,
+    Hash,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    /// For each database, over all workers together.
+    pub max_connections: Option<u32>,
+    /// How long a side may send nothing, beyond the time that its shard's size explains.
+    pub stall_timeout: Option<Duration>,
+}
+
+impl JobSpec {
+    /// Refuses what is wrong whatever the databases hold.
+    pub fn validate(&self) -> Result<()> {
+        let invalid = |message: String| Err(Code::Invalid.error(message));
+        if !(2..=MAX_DATABASES).contains(&self.databases.len()) {
+            return invalid(format!("a comparison takes one source and 1 to {} targets", MAX_DATABASES - 1));
+        }
+        for (side, Database { label, .. }) in self.databases.iter().enumerate() {
+            if !is_label(label) {
+                return invalid(format!("the label {label:?} may hold only letters, digits, _ and -"));
+            }
+            if self.databases[..side].iter().any(|earlier| earlier.label == *label) {
+                return invalid(format!("the label {label} names two databases; give each its own"));
+            }
+        }
+        if self.shard_rows == Some(0) || self.limits.max_connections == Some(0) {
+            return invalid("--shard-rows and --max-connections must be at least 1".into());
+        }
+        if self.filter.as_ref().is_some_and(|filter| filter.trim().is_empty()) {
+            return invalid("--where is empty; leave it out to compare every row".into());
+        }
+        if self.shard_by == Some(ShardBy::Time) && self.window.is_none() {
+            return invalid("--shard-by time needs --time-column".into());
+        }
+        Ok(())
+    }
+}
+
+pub fn is_label(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+}

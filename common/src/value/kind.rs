@@ -1,0 +1,47 @@
+use serde::{Deserialize, Serialize};
+
+/// What a column holds, whichever engine stores it.
+///
+/// The kind alone says how to read a cell. Cells are in PostgreSQL's binary form, so its rows need no
+/// conversion, and other engines convert into it. Two cells of one kind with equal bytes are equal values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// One byte, 0 or 1.
+    Bool,
+    /// Signed and big-endian, of 2, 4 or 8 bytes.
+    Int,
+    /// `numeric`: digit count, weight, sign and scale, then base-10000 digits.
+    Decimal,
+    /// IEEE 754 and big-endian, of 4 or 8 bytes.
+    Float,
+    /// UTF-8, unless the database itself holds bytes of no known encoding. Enum labels are text.
+    Text,
+    /// `char(n)`: text whose trailing blanks mean nothing.
+    PaddedText,
+    Bytes,
+    /// Sixteen bytes.
+    Uuid,
+    /// Days since 2000-01-01 in 4 bytes; the extremes are the infinities.
+    Date,
+    /// Microseconds since midnight in 8 bytes. May be negative or more than a day.
+    Time,
+    /// Microseconds since 2000-01-01 on a wall clock, in 8 bytes; the extremes are the infinities.
+    Timestamp,
+    /// The same, counted in UTC.
+    TimestampTz,
+    /// Microseconds, days and months, in 8, 4 and 4 bytes.
+    Interval,
+    /// JSON text.
+    Json,
+    /// Dimension count, a NULL flag, 4 ignored bytes, the length and lower bound of each dimension, then the cells.
+    Array(Box<Kind>),
+    /// Any other type, as the text that the server prints.
+    Other,
+}
+
+impl Kind {
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
+    }
+}

@@ -1,0 +1,1 @@
+//! Plans, dispatches and stores jobs, and serves the API.

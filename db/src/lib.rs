@@ -1,0 +1,4 @@
+//! The only part of rowcall that speaks SQL to users' databases: one folder a protocol, one interface.
+
+pub mod address;
+mod postgres;

@@ -1,0 +1,1 @@
+//! Runs shards and keeps nothing.
