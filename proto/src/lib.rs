@@ -1,1 +1,14 @@
-//! The gRPC API of rowcall.
+//! The gRPC API of rowcall, and conversions between its messages and the domain's types.
+
+mod error;
+mod results;
+
+pub use error::{error, status};
+
+#[allow(clippy::large_enum_variant)]
+pub mod v1 {
+    tonic::include_proto!("rowcall.v1");
+}
+
+/// The limit on one message. Keys are never shortened, and a keyless table's key is its whole row.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
