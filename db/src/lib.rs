@@ -2,3 +2,4 @@
 
 pub mod address;
 mod postgres;
+mod tls;

@@ -1,1 +1,5 @@
 //! The PostgreSQL protocol.
+
+mod connect;
+mod error;
+mod socket;

@@ -1,0 +1,1 @@
+//! URLs, variables and files.
