@@ -1,10 +1,12 @@
 //! The domain of rowcall, free of I/O: values, keys, shards, the merge, results and job specs.
 
 mod error;
+pub mod names;
 pub mod report;
 pub mod row;
 pub mod schema;
 pub mod spec;
 pub mod value;
+pub mod window;
 
 pub use error::{Code, Error, Result};

@@ -44,4 +44,37 @@ impl Kind {
     pub fn is_time(&self) -> bool {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
     }
+
+    /// The kind in which a column of this kind is compared with one of the other. Symmetric.
+    pub fn common(&self, other: &Kind) -> Kind {
+        if self == other {
+            return self.clone();
+        }
+        self.absorbing(other).or_else(|| other.absorbing(self)).unwrap_or(Self::Text)
+    }
+
+    /// The rules of [`Self::common`], each in one direction.
+    fn absorbing(&self, other: &Kind) -> Option<Kind> {
+        let is_number = |kind: &Kind| matches!(kind, Self::Bool | Self::Int | Self::Decimal | Self::Float);
+        match (self, other) {
+            _ if is_number(self) && is_number(other) => Some(Self::Decimal),
+            _ if self.is_time() && other.is_time() => Some(Self::Timestamp),
+            (Self::Array(ours), Self::Array(theirs)) => Some(Self::Array(Box::new(ours.common(theirs)))),
+            (Self::Uuid | Self::Json | Self::Bytes, Self::Text | Self::PaddedText)
+            | (Self::Uuid | Self::Json, Self::Other)
+            | (Self::Uuid, Self::Bytes)
+            | (Self::Json, Self::Array(_))
+            | (Self::PaddedText, Self::Text)
+            | (Self::Interval, Self::Time) => Some(self.clone()),
+            _ => None,
+        }
+    }
+
+    /// What an array holds; any other kind is its own element.
+    pub(super) fn element(&self) -> &Kind {
+        match self {
+            Self::Array(element) => element.element(),
+            scalar => scalar,
+        }
+    }
 }
