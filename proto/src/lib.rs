@@ -1,7 +1,10 @@
 //! The gRPC API of rowcall, and conversions between its messages and the domain's types.
 
 mod error;
+mod field;
+mod report;
 mod results;
+mod spec;
 
 pub use error::{error, status};
 

@@ -1,0 +1,153 @@
+//! Conversions for what a client asks.
+
+use std::time::Duration;
+
+use rowcall_common::spec::{JobSpec, Limits, Method, ShardBy, TableSpec, WindowSpec};
+use rowcall_common::{Error, Result};
+
+use crate::field::{each_into, invalid, required, variant};
+use crate::v1;
+use crate::v1::submit_job_request::Work;
+
+impl From<JobSpec> for v1::SubmitJobRequest {
+    fn from(spec: JobSpec) -> Self {
+        let shard_by = match spec.shard_by {
+            None => v1::ShardBy::Auto,
+            Some(ShardBy::Key) => v1::ShardBy::Key,
+            Some(ShardBy::Time) => v1::ShardBy::Time,
+        };
+        let method = match spec.method {
+            Method::Auto => v1::Method::Auto,
+            Method::Rows => v1::Method::Rows,
+            Method::Hash => v1::Method::Hash,
+        };
+        let compare =
+            v1::Compare { columns: spec.columns, ignore: spec.ignore, tolerate: spec.tolerate, method: method.into() };
+        Self {
+            databases: each_into(spec.databases),
+            tables: each_into(spec.tables),
+            all_schemas: spec.all_schemas,
+            key: spec.key,
+            filter: spec.filter,
+            window: spec.window.map(|WindowSpec { column, from, to }| v1::Window { column, from, to }),
+            time_zone: spec.time_zone,
+            shard_by: shard_by.into(),
+            shard_rows: spec.shard_rows,
+            no_values: spec.no_values,
+            limits: Some(spec.limits.into()),
+            work: Some(Work::Compare(compare)),
+        }
+    }
+}
+
+impl TryFrom<v1::SubmitJobRequest> for JobSpec {
+    type Error = Error;
+
+    fn try_from(request: v1::SubmitJobRequest) -> Result<Self> {
+        let Work::Compare(compare) = required("compare", request.work)?;
+        if request.tables.iter().any(|table| table.name.is_empty()) {
+            return Err(invalid("tables.name", "is required"));
+        }
+        if request.window.as_ref().is_some_and(|window| window.column.is_empty()) {
+            return Err(invalid("window.column", "is required"));
+        }
+        Ok(Self {
+            databases: each_into(request.databases),
+            tables: each_into(request.tables),
+            all_schemas: request.all_schemas,
+            key: request.key,
+            columns: compare.columns,
+            ignore: compare.ignore,
+            filter: request.filter,
+            window: request.window.map(|v1::Window { column, from, to }| WindowSpec { column, from, to }),
+            time_zone: request.time_zone,
+            tolerate: compare.tolerate,
+            shard_by: match variant("shard_by", request.shard_by)? {
+                v1::ShardBy::Auto => None,
+                v1::ShardBy::Key => Some(ShardBy::Key),
+                v1::ShardBy::Time => Some(ShardBy::Time),
+            },
+            shard_rows: request.shard_rows,
+            method: match variant("compare.method", compare.method)? {
+                v1::Method::Auto => Method::Auto,
+                v1::Method::Rows => Method::Rows,
+                v1::Method::Hash => Method::Hash,
+            },
+            no_values: request.no_values,
+            limits: request.limits.unwrap_or_default().try_into()?,
+        })
+    }
+}
+
+impl From<TableSpec> for v1::Table {
+    fn from(TableSpec { name, target_name }: TableSpec) -> Self {
+        Self { name, target_name }
+    }
+}
+
+impl From<v1::Table> for TableSpec {
+    fn from(v1::Table { name, target_name }: v1::Table) -> Self {
+        Self { name, target_name }
+    }
+}
+
+impl From<Limits> for v1::Limits {
+    fn from(Limits { max_connections, stall_timeout }: Limits) -> Self {
+        let longest = prost_types::Duration { seconds: i64::MAX, nanos: 0 };
+        Self { max_connections, stall_timeout: stall_timeout.map(|timeout| timeout.try_into().unwrap_or(longest)) }
+    }
+}
+
+impl TryFrom<v1::Limits> for Limits {
+    type Error = Error;
+
+    fn try_from(v1::Limits { max_connections, stall_timeout }: v1::Limits) -> Result<Self> {
+        let positive = |timeout| {
+            let timeout = Duration::try_from(timeout).ok().filter(|timeout| !timeout.is_zero());
+            timeout.ok_or_else(|| invalid("limits.stall_timeout", "must be more than zero"))
+        };
+        Ok(Self { max_connections, stall_timeout: stall_timeout.map(positive).transpose()? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rowcall_common::spec::Database;
+
+    use super::*;
+
+    fn words(text: &str) -> Vec<String> {
+        text.split(' ').map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn every_setting_of_a_job_survives_the_request() {
+        let spec = JobSpec {
+            databases: vec![Database { label: "a".into(), url: "postgres://a".into(), ..Default::default() }],
+            tables: vec![TableSpec { name: "t".into(), target_name: Some("u".into()) }],
+            all_schemas: true,
+            key: words("k l"),
+            columns: words("c d"),
+            ignore: words("i"),
+            filter: Some("k > 1".into()),
+            window: Some(WindowSpec { column: "made".into(), from: Some("-1d".into()), to: Some("-1h".into()) }),
+            time_zone: Some("UTC".into()),
+            tolerate: words("case"),
+            shard_by: Some(ShardBy::Time),
+            shard_rows: Some(7),
+            method: Method::Hash,
+            no_values: true,
+            limits: Limits { max_connections: Some(2), stall_timeout: Some(Duration::from_millis(1500)) },
+        };
+        let received = JobSpec::try_from(v1::SubmitJobRequest::from(spec.clone())).unwrap();
+        assert_eq!(serde_json::json!(received), serde_json::json!(spec));
+    }
+
+    #[test]
+    fn a_bad_request_is_refused_by_the_name_of_its_field() {
+        let refusal = |request: v1::SubmitJobRequest| JobSpec::try_from(request).unwrap_err().message;
+        assert_eq!(refusal(v1::SubmitJobRequest::default()), "the field compare is required");
+        let request = v1::SubmitJobRequest { shard_by: 9, ..JobSpec::default().into() };
+        assert_eq!(refusal(request), "the field shard_by has the unknown value 9");
+    }
+}
