@@ -64,7 +64,7 @@ pub fn explain(error: &rustls::Error) -> String {
         }
         rustls::Error::InvalidCertificate(cause) => format!("the server's certificate is not valid ({cause})"),
         rustls::Error::AlertReceived(alert) => {
-            format!("the server ended the TLS handshake ({alert:?}); check sslcert, sslkey and the server's log")
+            format!("the server ended the TLS session ({alert:?}); check sslcert, sslkey and the server's log")
         }
         _ => format!("TLS failed: {error}"),
     }

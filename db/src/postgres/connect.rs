@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_postgres::{Client, Config, SimpleQueryMessage, config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::error::{classify, classify_login, from_io};
+use super::error::{classify, classify_handshake, classify_login};
 use super::socket::{Endpoint, Negotiated, Stream, Tls};
 use crate::address::{Address, ChannelBinding, Host, SessionKind, SslMode};
 
@@ -206,9 +206,10 @@ impl Dialler<'_> {
             Code::Connection.error(format!("{error}; check that the server is running and listens there"))
         })?;
         let stream = match tls {
-            Some(tls) => {
-                socket.negotiate(tls).await.map_err(|error| Failure { error: from_io(&error), may_switch: true })?
-            }
+            Some(tls) => socket
+                .negotiate(tls)
+                .await
+                .map_err(|error| Failure { error: classify_handshake(&error), may_switch: true })?,
             None => socket.plain(),
         };
         let is_as_asked = stream.is_encrypted() == tls.is_some();

@@ -8,17 +8,19 @@ use tokio_postgres::error::DbError;
 
 use crate::tls;
 
+const CLOSED: &str = "the server closed the connection";
+
 pub fn classify(error: tokio_postgres::Error) -> Error {
     if let Some(refusal) = error.as_db_error() {
         return from_server(refusal);
     }
     if error.is_closed() {
-        return Code::Connection.error("the server closed the connection");
+        return Code::Connection.error(CLOSED);
     }
     match error.source() {
         Some(cause) => match cause.downcast_ref::<io::Error>() {
             // The driver also wraps its own failures to encode a message in `io::Error`.
-            Some(cause) if !error.to_string().starts_with("error encoding") => from_io(cause),
+            Some(cause) if !error.to_string().starts_with("error encoding") => Code::Connection.error(describe(cause)),
             _ => Code::Query.error(format!("{error}: {cause}")),
         },
         None => Code::Query.error(error),
@@ -39,6 +41,10 @@ pub fn classify_login(error: tokio_postgres::Error) -> Error {
     }
     if kind == "authentication error" {
         return Code::Login.error(format!("{cause}; rowcall logs in by SCRAM, MD5, password or certificate"));
+    }
+    // Under TLS 1.3, a refusal of the client's certificate arrives after the handshake.
+    if let Some(cause) = error.source().and_then(|cause| cause.downcast_ref()) {
+        return classify_handshake(cause);
     }
     let mut error = classify(error);
     let fix = match error.sqlstate.as_deref() {
@@ -61,17 +67,22 @@ pub fn classify_login(error: tokio_postgres::Error) -> Error {
     error
 }
 
-pub fn from_io(error: &io::Error) -> Error {
-    match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
-        // No retry mends a certificate.
-        Some(cause @ (rustls::Error::InvalidCertificate(_) | rustls::Error::AlertReceived(_))) => {
-            Code::Login.error(tls::explain(cause))
-        }
-        Some(cause) => Code::Connection.error(tls::explain(cause)),
-        None if error.kind() == io::ErrorKind::UnexpectedEof => {
-            Code::Connection.error("the server closed the connection")
-        }
-        None => Code::Connection.error(format!("the connection failed: {error}")),
+pub fn classify_handshake(error: &io::Error) -> Error {
+    // No retry mends a certificate.
+    let is_refusal =
+        matches!(tls_cause(error), Some(rustls::Error::InvalidCertificate(_) | rustls::Error::AlertReceived(_)));
+    if is_refusal { Code::Login } else { Code::Connection }.error(describe(error))
+}
+
+fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
+}
+
+fn describe(error: &io::Error) -> String {
+    match tls_cause(error) {
+        Some(cause) => tls::explain(cause),
+        None if error.kind() == io::ErrorKind::UnexpectedEof => CLOSED.to_owned(),
+        None => format!("the connection failed: {error}"),
     }
 }
 
