@@ -75,10 +75,11 @@ pub fn select_tables(pattern: &str, default_schema: Option<&str>, listed: &[List
     if !selected.is_empty() {
         return Ok(selected);
     }
-    if name.is_glob {
+    if name.is_glob || schema.as_ref().is_some_and(|schema| schema.is_glob) {
         return Err(Code::NotFound.error(format!("no table matches {pattern}")));
     }
-    let is_at_home = |table: &TableName| default_schema.as_ref().is_none_or(|home| home.text == table.schema);
+    let sought_in = schema.as_ref().or(default_schema.as_ref());
+    let is_at_home = |table: &TableName| sought_in.is_none_or(|home| home.text == table.schema);
     let (home, elsewhere): (Vec<_>, Vec<_>) = listed.iter().map(|table| &table.name).partition(|name| is_at_home(name));
     let suggestion = nearest(&name.text, home.into_iter().chain(elsewhere).map(|table| (table.name.as_str(), table)))
         .map(|table| if schema.is_none() && is_at_home(table) { table.name.clone() } else { table.to_string() });
@@ -155,5 +156,77 @@ fn split_parts(text: &str) -> (Option<Part>, Part) {
     match text.split_once(is_separator) {
         Some((schema, name)) => (Some(Part::parse(schema)), Part::parse(name)),
         None => (None, Part::parse(text)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selected(pattern: &str, default_schema: Option<&str>) -> Result<String> {
+        let names = "app.orders app.order_items app.order_view app.Ab app.AB app.v1.2 app.a* app.* old.orders old.log";
+        let list = |qualified: &str| {
+            let (schema, name) = qualified.split_once('.').unwrap();
+            ListedTable { name: TableName { schema: schema.into(), name: name.into() }, is_base: name != "order_view" }
+        };
+        let tables = select_tables(pattern, default_schema, &names.split(' ').map(list).collect::<Vec<_>>())?;
+        Ok(tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn a_name_matches_exactly_first_then_in_any_case_if_that_is_unambiguous() {
+        let find = |wanted| find("column", wanted, ["Ab", "AB", "ΟΔΟΣ"].into_iter());
+        assert_eq!(find("AB"), Ok(Some(1)));
+        assert_eq!(find("οδος"), Ok(Some(2)));
+        assert_eq!(find("x"), Ok(None));
+        assert!(find("ab").unwrap_err().message.contains("Ab or AB"));
+    }
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        let message = |wanted| not_found("table", wanted, ["users", "orders"].into_iter()).message;
+        assert_eq!(message("ordres"), "no table named ordres; did you mean orders?");
+        assert_eq!(message("ledger"), "no table named ledger");
+    }
+
+    #[test]
+    fn patterns_select_tables_in_listed_order() {
+        for (pattern, tables) in [
+            ("ORDERS", "app.orders"),
+            ("OLD.orders", "old.orders"),
+            (r#""app"."v1.2""#, "app.v1.2"),
+            ("v1.2", "app.v1.2"),
+            ("app.v1.2", "app.v1.2"),
+            ("order_view", "app.order_view"),
+            ("order*", "app.orders app.order_items"),
+            ("ORDER?", "app.orders"),
+            ("*.orders", "app.orders old.orders"),
+            ("a*", "app.a*"),
+            (r#""*""#, "app.*"),
+            ("*", "app.orders app.order_items app.Ab app.AB app.v1.2 app.a* app.*"),
+        ] {
+            assert_eq!(selected(pattern, Some("app")).unwrap(), tables);
+        }
+        assert_eq!(selected("orders", None).unwrap(), "app.orders old.orders");
+    }
+
+    #[test]
+    fn matching_nothing_is_an_error_that_points_to_the_nearest_table() {
+        for (pattern, message) in [
+            ("ordres", "no table named ordres; did you mean orders?"),
+            ("log", "no table named log; did you mean old.log?"),
+            ("old.ordres", "no table named old.ordres; did you mean old.orders?"),
+            ("*.order_view", "no table matches *.order_view"),
+            ("order_v*", "no table matches order_v*"),
+        ] {
+            assert_eq!(selected(pattern, Some("app")), Err(Code::NotFound.error(message)));
+        }
+        assert_eq!(selected("ab", Some("app")).unwrap_err().code, Code::Invalid);
+    }
+
+    #[test]
+    fn quotes_protect_dots_and_quotes() {
+        assert_eq!(split_qualified(r#""a.""b"."c""#), (Some(r#"a."b"#.into()), "c".into()));
+        assert_eq!(split_qualified(r#""a.b""#), (None, "a.b".into()));
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::{Offset, TimeZone};
-use jiff::{Span, Timestamp, civil};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Span, Timestamp, civil};
 use serde::{Deserialize, Serialize};
 
 use crate::spec::WindowSpec;
@@ -116,11 +116,11 @@ impl WindowEnd {
 
     fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Self> {
         if text.eq_ignore_ascii_case("now") {
-            return Ok(Self::at(now, zone));
+            return Ok(Self::at(micros(now.as_duration()), zone));
         }
         if text.starts_with(['-', '+']) {
             let moved = now.to_zoned_datetime(zone.clone()).checked_add(parse_relative(text)?).map_err(out_of_range)?;
-            return Ok(Self::at(moved.timestamp(), zone));
+            return Ok(Self::at(micros(moved.timestamp().as_duration()), zone));
         }
         let text = to_iso(text).ok_or_else(not_a_time)?;
         let pieces = Pieces::parse(&text).map_err(|_| not_a_time())?;
@@ -128,17 +128,20 @@ impl WindowEnd {
             return Err(Code::Invalid.error("name the zone with --time-zone, not in brackets"));
         }
         let typed = pieces.date().to_datetime(pieces.time().unwrap_or(civil::Time::midnight()));
+        // Counted here, because jiff's instants end just short of 9999-12-31, which users do type.
+        let wall_clock = micros(typed.duration_since(civil::date(1970, 1, 1).at(0, 0, 0, 0)));
+        let at_offset = |offset: Offset| Self::at(wall_clock - i64::from(offset.seconds()) * SECOND, zone);
         if let Some(offset) = pieces.to_numeric_offset() {
-            return Ok(Self::at(offset.to_timestamp(typed).map_err(out_of_range)?, zone));
+            return Ok(at_offset(offset));
         }
         // Where clocks change, PostgreSQL too reads a skipped or repeated time as the later instant.
-        let instant = zone.to_ambiguous_timestamp(typed).later().map_err(out_of_range)?;
-        let wall_clock = micros(Offset::UTC.to_timestamp(typed).map_err(out_of_range)?);
-        Ok(Self { wall_clock, ..Self::at(instant, zone) })
+        let (AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Gap { before: offset, .. }
+        | AmbiguousOffset::Fold { after: offset, .. }) = zone.to_ambiguous_timestamp(typed).offset();
+        Ok(Self { wall_clock, ..at_offset(offset) })
     }
 
-    fn at(instant: Timestamp, zone: &TimeZone) -> Self {
-        let instant = micros(instant);
+    fn at(instant: i64, zone: &TimeZone) -> Self {
         let offset = calendar::offset_at(zone, instant);
         Self { instant, wall_clock: instant + i64::from(offset) * SECOND, offset }
     }
@@ -154,9 +157,9 @@ impl fmt::Display for WindowEnd {
     }
 }
 
-/// Rounded up, which leaves the same whole microseconds on each side of the end.
-fn micros(instant: Timestamp) -> i64 {
-    (instant.as_nanosecond() + 999).div_euclid(1000) as i64 - EPOCH
+/// As cells count. Rounded up, which leaves the same whole microseconds on each side of the end.
+fn micros(since_1970: SignedDuration) -> i64 {
+    (since_1970.as_nanos() + 999).div_euclid(1000) as i64 - EPOCH
 }
 
 /// Days and longer units follow the zone's calendar.
@@ -204,4 +207,99 @@ fn not_a_time() -> Error {
 
 fn out_of_range(_: jiff::Error) -> Error {
     Code::Invalid.error("the time is out of range; leave this end out to have no limit")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(from: &str, to: Option<&str>) -> Result<WindowEnd> {
+        let spec = WindowSpec { column: "made".into(), from: Some(from.into()), to: to.map(Into::into) };
+        let now = "2031-03-09T16:00:00Z".parse().unwrap();
+        Ok(Window::resolve(&spec, &time_zone("America/New_York")?, now)?.from.unwrap())
+    }
+
+    #[test]
+    fn an_end_is_read_in_every_form() {
+        for (typed, resolved) in [
+            ("2031-03-01", "2031-03-01T00:00:00-05:00"),
+            (" 2031/3/1  8:05 ", "2031-03-01T08:05:00-05:00"),
+            ("2031-03-01t08:00:00.25z", "2031-03-01T03:00:00.25-05:00"),
+            ("2031-03-01 08:00:00 +0800", "2031-02-28T19:00:00-05:00"),
+            ("2031-03-01 08:00:00+00", "2031-03-01T03:00:00-05:00"),
+            ("2031-03-01 08:00 UTC", "2031-03-01T03:00:00-05:00"),
+            ("1960-03-01 08:00:00.0000001", "1960-03-01T08:00:00.000001-05:00"),
+            ("2031-11-02 01:30", "2031-11-02T01:30:00-05:00"),
+            ("9999-12-31", "9999-12-31T00:00:00-05:00"),
+            ("NOW", "2031-03-09T12:00:00-04:00"),
+            ("-24h", "2031-03-08T11:00:00-05:00"),
+            ("-1d", "2031-03-08T12:00:00-05:00"),
+            ("-1mo", "2031-02-09T12:00:00-05:00"),
+            ("+90min", "2031-03-09T13:30:00-04:00"),
+        ] {
+            assert_eq!(resolve(typed, None).unwrap().to_string(), resolved);
+        }
+    }
+
+    #[test]
+    fn a_time_that_the_zone_skips_stays_as_typed_for_a_plain_column() {
+        let end = resolve("2031-03-09 02:30", None).unwrap();
+        assert_eq!(end.value(&Kind::Date).text().unwrap(), "2031-03-09 02:30:00");
+        assert_eq!(end.value(&Kind::TimestampTz).text().unwrap(), "2031-03-09 07:30:00+00");
+    }
+
+    #[test]
+    fn a_bad_end_is_quoted_with_the_fix() {
+        for (typed, fix) in [
+            ("03/01/2031", "year first"),
+            ("31-03-01", "year first"),
+            ("2031-02-30", "not a valid time"),
+            ("2031-03-01 08:00 PM", "not a valid time"),
+            ("24h", "-24h"),
+            ("", "-24h"),
+            ("-5m", "min for minutes or mo for months"),
+            ("-99999y", "out of range"),
+        ] {
+            let message = resolve(typed, None).unwrap_err().message;
+            assert!(message.contains(&format!("--from {typed:?}")) && message.contains(fix), "{message}");
+        }
+    }
+
+    #[test]
+    fn an_empty_window_is_refused() {
+        for to in ["2031-03-01", "2031-03-02T05:00Z"] {
+            let message = resolve("2031/03/02", Some(to)).unwrap_err().message;
+            assert!(message.contains("2031/03/02") && message.contains(to), "{message}");
+        }
+    }
+
+    #[test]
+    fn zones_are_read_as_users_and_servers_spell_them() {
+        for (name, minutes_east) in [
+            ("asia/SHANGHAI", 480),
+            ("PRC", 480),
+            ("utc", 0),
+            ("+08:00", 480),
+            ("-0330", -210),
+            ("<+08>-08", 480),
+            ("<+05:30>-05:30", 330),
+            ("UTC+8", -480),
+            ("CET-1CEST,M3.5.0,M10.5.0/3", 60),
+        ] {
+            assert_eq!(calendar::offset_at(&time_zone(name).unwrap(), 0), minutes_east * 60, "{name}");
+        }
+        for name in ["", "Mars/Olympus", "+25:00", "Etc/Unknown"] {
+            assert!(time_zone(name).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_duration_needs_a_clear_unit() {
+        for (text, micros) in [("0", 0), ("5us", 5), ("1.1ms", 1100), ("2 MIN", 120_000_000), ("1w", 604_800_000_000)] {
+            assert_eq!(parse_duration(text).unwrap(), Duration::from_micros(micros));
+        }
+        for text in ["", "5", "5m", "-1s", "s", "1mo", "99999999999w"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
 }

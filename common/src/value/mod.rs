@@ -13,6 +13,8 @@ mod json;
 mod key;
 mod kind;
 mod rule;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tolerance;
 
