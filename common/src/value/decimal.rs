@@ -1,7 +1,6 @@
 //! Exact decimal numbers, held as PostgreSQL's `numeric` holds them.
 
-use std::fmt::{self, LowerExp};
-use std::io::Write;
+use std::fmt;
 
 use smallvec::SmallVec;
 
@@ -109,13 +108,11 @@ impl Decimal {
         Self::finite(sign, first_power.div_euclid(4), scale as u16, groups)
     }
 
-    /// The shortest decimal that reads back as this `f32` or `f64`.
-    pub(super) fn from_float(float: impl LowerExp) -> Self {
-        let mut buffer = [0; 32];
-        let mut unused = &mut buffer[..];
-        write!(unused, "{float:e}").expect("a float prints in at most 24 bytes");
-        let unused = unused.len();
-        Self::from_ascii(&buffer[..buffer.len() - unused]).expect("every float is within a decimal's range")
+    /// The shortest decimal that reads back as this float. Of two that are as near, PostgreSQL takes the even one,
+    /// and so does zmij; the standard library does not.
+    pub(super) fn from_float(float: impl zmij::Float) -> Self {
+        let decimal = Self::from_ascii(zmij::Buffer::new().format(float).as_bytes());
+        Self { scale: 0, ..decimal.expect("every float is within a decimal's range") }
     }
 
     pub(super) fn decode(cell: &[u8]) -> Option<Self> {

@@ -1,7 +1,6 @@
 //! Values as the text that PostgreSQL prints and accepts under DateStyle ISO and TimeZone UTC.
 
 use std::borrow::Cow;
-use std::fmt::{Display, LowerExp};
 
 use super::cell::without_trailing_blanks;
 use super::{Decimal, Kind, Value, array, calendar};
@@ -27,8 +26,8 @@ impl Value<'_> {
             Self::Bool(flag) => flag.to_string(),
             Self::Int(int) => itoa::Buffer::new().format(*int).to_owned(),
             Self::Decimal(decimal) => decimal.to_string(),
-            Self::Float(float) => float_text(float, f64::DIGITS),
-            Self::Real(real) => float_text(real, f32::DIGITS),
+            Self::Float(float) => float_text(*float, f64::DIGITS),
+            Self::Real(real) => float_text(*real, f32::DIGITS),
             Self::Bytes(bytes) => format!("\\x{}", hex::encode(bytes)),
             Self::Uuid(uuid) => UUID_GROUPS.map(|(start, end)| hex::encode(&uuid[start..end])).join("-"),
             Self::Date(days) => calendar::date_text(*days),
@@ -89,13 +88,22 @@ pub(super) fn parse_uuid(text: &[u8]) -> Option<[u8; 16]> {
 }
 
 /// The shortest digits that read back as the float, with an exponent where `%g` of that precision has one.
-fn float_text(float: impl Display + LowerExp, precision: u32) -> String {
-    let scientific = format!("{float:e}");
-    match scientific.split_once('e').and_then(|(mantissa, exponent)| Some((mantissa, exponent.parse::<i64>().ok()?))) {
-        None => scientific.replace("inf", "Infinity"),
-        Some((_, exponent)) if (-4..precision.into()).contains(&exponent) => float.to_string(),
-        Some((mantissa, exponent)) => format!("{mantissa}e{exponent:+03}"),
+fn float_text(float: impl zmij::Float + Into<f64>, precision: u32) -> String {
+    let wide: f64 = float.into();
+    if wide == 0.0 {
+        return wide.to_string();
     }
+    let plain = Decimal::from_float(float).to_string();
+    let Some(first_digit) = plain.find(|c| matches!(c, '1'..='9')) else { return plain };
+    let point = plain.find('.').unwrap_or(plain.len());
+    let exponent = point as i64 - first_digit as i64 - i64::from(first_digit < point);
+    if (-4..precision.into()).contains(&exponent) {
+        return plain;
+    }
+    let digits = plain[first_digit..].replace('.', "");
+    let (first, rest) = digits.trim_end_matches('0').split_at(1);
+    let (sign, point) = (if wide < 0.0 { "-" } else { "" }, if rest.is_empty() { "" } else { "." });
+    format!("{sign}{first}{point}{rest}e{exponent:+03}")
 }
 
 fn escape_invalid(bytes: &[u8]) -> String {

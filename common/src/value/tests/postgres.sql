@@ -12,10 +12,10 @@ SELECT 'decimal', dense_rank() OVER (ORDER BY v), encode(numeric_send(v), 'hex')
     18446744073709551615,18446744073709551615.5,18446744073709551616,-18446744073709551616}'::numeric[])
   UNION ALL SELECT round(a::numeric * 10::numeric ^ (b * 60)::int, (c * 40)::int + 15) FROM sample) t(v);
 SELECT 'float', dense_rank() OVER (ORDER BY v), encode(float8send(v), 'hex'), v FROM (
-  SELECT unnest('{0,-0,0.1,-1.5,1e14,1e15,0.0001,0.00001,5e-324,1.7976931348623157e308,NaN,Infinity,-Infinity}'::float8[])
+  SELECT unnest('{0,-0,0.1,-1.5,23254221784402.5625,1e14,1e15,0.0001,0.00001,5e-324,1.7976931348623157e308,NaN,Infinity,-Infinity}'::float8[])
   UNION ALL SELECT a * 10 ^ (b * 28) FROM sample) t(v);
 SELECT 'real', dense_rank() OVER (ORDER BY v), encode(float4send(v), 'hex'), v
-  FROM unnest('{0,-0,0.1,123456,1234567,1e-5,3.4028235e38,NaN,-Infinity}'::float4[]) v;
+  FROM unnest('{0,-0,0.1,123456,2097152.25,1234567,1e-5,3.4028235e38,NaN,-Infinity}'::float4[]) v;
 SELECT 'date', dense_rank() OVER (ORDER BY v), encode(date_send(v), 'hex'), v FROM (
   SELECT unnest('{2000-01-01,1900-03-01,0001-01-01,0001-02-29 BC,4714-11-24 BC,5874897-12-31,infinity,-infinity}'::date[])
   UNION ALL SELECT date '2000-01-01' + (a * 4e6)::int FROM sample) t(v);
