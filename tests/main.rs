@@ -1,1 +1,14 @@
-//! End-to-end tests, against real servers and real processes.
+//! End-to-end tests: the real binary against real servers. docs/testing.md describes the harness.
+
+mod bad_input;
+mod cases;
+mod cluster;
+mod connections;
+mod faults;
+mod jobs;
+mod properties;
+mod reports;
+mod support;
+mod tables;
+mod tls;
+mod types;
