@@ -42,7 +42,7 @@ pub enum Code {
 impl Code {
     /// Whether the same request may succeed a moment later.
     pub fn is_passing(self) -> bool {
-        matches!(self, Self::Connection | Self::Busy | Self::WorkerLost)
+        matches!(self, Self::Connection | Self::Busy | Self::Stalled | Self::WorkerLost)
     }
 
     pub fn error(self, message: impl fmt::Display) -> Error {

@@ -1,10 +1,13 @@
 //! The domain of rowcall, free of I/O: values, keys, shards, the merge, results and job specs.
 
 mod error;
+pub mod merge;
 pub mod names;
+pub mod plan;
 pub mod report;
 pub mod row;
 pub mod schema;
+pub mod shard;
 pub mod spec;
 pub mod value;
 pub mod window;

@@ -59,6 +59,11 @@ impl RowBatch {
         written
     }
 
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }
@@ -68,7 +73,7 @@ impl RowBatch {
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes.len() >= Self::FULL_BYTES
+        self.bytes.len() + self.ends.len() >= Self::FULL_BYTES
     }
 
     pub fn size(&self) -> usize {

@@ -36,6 +36,8 @@ pub struct Table {
     pub fingerprint: String,
     /// Equal on two sides only if they are one and the same table.
     pub identity: Option<String>,
+    /// Whether a reader can lock it before taking its snapshot, so that no rewrite slips between the two.
+    pub lockable: bool,
     /// From the server's statistics, so fit only for choosing a method.
     pub estimated_rows: u64,
     pub estimated_row_bytes: u64,
@@ -62,9 +64,10 @@ pub struct Column {
 pub enum Order {
     /// As the merge does, with NULL last.
     Natural,
-    /// By a collation or an enum's labels. Sides sort alike if this name, which includes any version, is equal.
+    /// By a collation, an enum's labels or a type's own rule. Sides with one name sort alike, or nearly so:
+    /// their collation libraries may be of different versions.
     Named(String),
-    /// In no way that ranges can rely on.
+    /// In no way that a range or a look-up can rely on.
     Unknown,
 }
 
@@ -77,6 +80,17 @@ pub struct Index {
     pub primary: bool,
     /// Rows lie on disk in another order, so reading a range through this index is slower than a scan.
     pub scattered: bool,
+}
+
+/// What a connection has learnt of its server.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Server {
+    pub version: String,
+    /// Where unqualified names are looked for.
+    pub default_schema: Option<String>,
+    pub time_zone: String,
+    /// The digests that it can compute, the cheapest first. Servers that share a name agree on every value.
+    pub digests: Vec<String>,
 }
 
 impl Table {

@@ -7,14 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Result};
 
+/// A database's place in [`JobSpec::databases`].
+pub type Side = usize;
+pub const SOURCE: Side = 0;
+
 pub const MAX_DATABASES: usize = 256;
 pub const DEFAULT_MAX_CONNECTIONS: u32 = 4;
-pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(60);
+pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
-    /// The source, then the targets. A database's place in this list is its *side*.
+    /// The source, then the targets.
     pub databases: Vec<Database>,
     /// Empty means every table of the source's schema.
     pub tables: Vec<TableSpec>,
@@ -95,7 +99,7 @@ pub enum Method {
 pub struct Limits {
     /// For each database, over all workers together.
     pub max_connections: Option<u32>,
-    /// How long a side may send nothing, beyond the time that its shard's size explains.
+    /// How long a side may send nothing, beyond what its shard's size explains, before it is tried again.
     pub stall_timeout: Option<Duration>,
 }
 

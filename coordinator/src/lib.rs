@@ -1,1 +1,224 @@
 //! Plans, dispatches and stores jobs, and serves the API.
+
+mod dispatcher;
+mod planner;
+mod report;
+mod scheduler;
+mod seal;
+mod store;
+mod workers;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use dispatcher::{Dispatcher, Handle};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use rowcall_common::report::{JobState, JobStatus, Report, ShardEvent, Verdict};
+use rowcall_common::spec::JobSpec;
+use rowcall_common::value::Tolerances;
+use rowcall_common::{Code, Result};
+use rowcall_proto::MAX_MESSAGE_BYTES;
+use rowcall_proto::v1::workers_server::{Workers, WorkersServer};
+use seal::Seal;
+use secrecy::SecretString;
+pub use store::{DifferenceGroup, DifferencePage, DifferenceQuery};
+use store::{Folder, JobKey, Store};
+
+/// Progress is read from the store, since another process may own the job.
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+const IDLE_READERS: usize = 4;
+
+pub struct Settings {
+    pub state_dir: PathBuf,
+    /// By default, a key that is generated in the state folder.
+    pub secret_key: Option<SecretString>,
+    /// A standalone coordinator resumes the jobs that it was running when it stopped.
+    pub standalone: bool,
+}
+
+pub enum JobEvent {
+    Status(JobStatus),
+    Shard(ShardEvent),
+}
+
+/// Wherever a method takes a job's id, a unique prefix will do.
+#[derive(Clone)]
+pub struct Coordinator {
+    folder: Folder,
+    dispatcher: Handle,
+    readers: Arc<Mutex<Vec<Store>>>,
+}
+
+impl Coordinator {
+    pub fn start(settings: Settings) -> Result<Self> {
+        let (folder, store) = Folder::prepare(&settings.state_dir)?;
+        let seal = Seal::new(&settings.secret_key.map_or_else(|| folder.generated_secret("secret.key"), Ok)?)?;
+        let dispatcher = Dispatcher::spawn(folder.clone(), store, seal, settings.standalone)?;
+        Ok(Self { folder, dispatcher, readers: Arc::default() })
+    }
+
+    pub async fn submit(&self, mut spec: JobSpec) -> Result<String> {
+        spec.validate()?;
+        Tolerances::parse(&spec.tolerate)?;
+        for database in &mut spec.databases {
+            let label = database.label.clone();
+            *database = rowcall_db::address::accept(std::mem::take(database)).map_err(|error| error.within(label))?;
+        }
+        self.dispatcher.call(|dispatcher| dispatcher.submit(spec)).await
+    }
+
+    /// Reads only what is not done. Returns the job's whole id.
+    pub async fn rerun(&self, job: &str) -> Result<String> {
+        let job = job.to_owned();
+        self.dispatcher.call(move |dispatcher| dispatcher.rerun(&job)).await
+    }
+
+    /// The job ends once its queries are cancelled.
+    pub async fn cancel(&self, job: &str) -> Result<()> {
+        let job = job.to_owned();
+        self.dispatcher.call(move |dispatcher| dispatcher.cancel(&job)).await
+    }
+
+    pub async fn status(&self, job: &str) -> Result<JobStatus> {
+        self.read_job(job, |this, store, key| this.true_status(store, store.status(key)?)).await
+    }
+
+    /// The newest first.
+    pub async fn list(&self, limit: u32, before_job: Option<&str>) -> Result<Vec<JobStatus>> {
+        let before = before_job.map(str::to_owned);
+        self.read(move |this, store| {
+            let before = before.map(|job| store.find_job(&job)).transpose()?.map_or(JobKey::MAX, |(key, _)| key);
+            store.statuses(before, limit)?.into_iter().map(|status| this.true_status(store, status)).collect()
+        })
+        .await
+    }
+
+    pub async fn report(&self, job: &str) -> Result<Report> {
+        self.read_job(job, |this, store, key| {
+            let interrupted = this.true_status(store, store.status(key)?)?.state == JobState::Interrupted;
+            store.snapshot(|store| {
+                let mut job = store.job(key)?;
+                if interrupted {
+                    job.state = JobState::Interrupted;
+                    job.error = this
+                        .dispatcher
+                        .unstored_errors
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .get(&key)
+                        .cloned();
+                }
+                report::build(store, job)
+            })
+        })
+        .await
+    }
+
+    pub async fn differences(&self, query: DifferenceQuery) -> Result<DifferencePage> {
+        let job = query.job.clone();
+        self.read_job(&job, move |_, store, key| store.snapshot(|store| store.differences(&store.job(key)?, &query)))
+            .await
+    }
+
+    /// A status whenever it changes, until the job ends. Shards that ended before the call come first.
+    pub fn watch(&self, job: &str, with_shards: bool) -> BoxStream<'static, Result<JobEvent>> {
+        let watch =
+            Watch { coordinator: self.clone(), job: job.to_owned(), with_shards, ending: 0, last: None, behind: true };
+        stream::try_unfold(watch, Watch::next).map_ok(|events| stream::iter(events).map(Ok)).try_flatten().boxed()
+    }
+
+    pub fn workers_service(&self) -> WorkersServer<impl Workers + use<>> {
+        let service = WorkersServer::new(workers::WorkerService(self.dispatcher.clone()));
+        service.max_decoding_message_size(MAX_MESSAGE_BYTES).max_encoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub async fn shutdown(&self) {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.dispatcher.stop().await;
+    }
+
+    /// The store cannot say that a job's process has died, but its lock can.
+    fn true_status(&self, store: &Store, status: JobStatus) -> Result<JobStatus> {
+        if status.state != JobState::Running || self.folder.job_has_owner(&status.job)? {
+            return Ok(status);
+        }
+        // It may have ended well since it was read.
+        let status = store.status(store.find_job(&status.job)?.0)?;
+        if status.state != JobState::Running {
+            return Ok(status);
+        }
+        Ok(JobStatus {
+            state: JobState::Interrupted,
+            verdict: Some(Verdict::Incomplete),
+            planning: false,
+            waiting_for: None,
+            ..status
+        })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Self, &Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let this = self.clone();
+        let reading = tokio::task::spawn_blocking(move || {
+            let idle = || this.readers.lock().unwrap_or_else(PoisonError::into_inner);
+            let reader = idle().pop();
+            let store = reader.map_or_else(|| this.folder.open_store(), Ok)?;
+            let answer = read(&this, &store);
+            let mut idle = idle();
+            idle.push(store);
+            idle.truncate(IDLE_READERS);
+            answer
+        });
+        reading.await.map_err(|error| Code::Internal.error(error))?
+    }
+
+    async fn read_job<T: Send + 'static>(
+        &self,
+        job: &str,
+        read: impl FnOnce(&Self, &Store, JobKey) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let job = job.to_owned();
+        self.read(move |this, store| read(this, store, store.find_job(&job)?.0)).await
+    }
+}
+
+struct Watch {
+    coordinator: Coordinator,
+    job: String,
+    with_shards: bool,
+    ending: i64,
+    last: Option<JobStatus>,
+    /// There may be more to read at once.
+    behind: bool,
+}
+
+impl Watch {
+    async fn next(mut self) -> Result<Option<(Vec<JobEvent>, Self)>> {
+        if self.last.as_ref().is_some_and(|status| status.state != JobState::Running) {
+            return Ok(None);
+        }
+        let endings = &mut self.coordinator.dispatcher.endings;
+        if !self.behind && matches!(tokio::time::timeout(WATCH_EVERY, endings.changed()).await, Ok(Err(_))) {
+            return Err(Code::Connection.error("the coordinator is stopping"));
+        }
+        let (with_shards, ending) = (self.with_shards, self.ending);
+        let (status, shards) = self
+            .coordinator
+            .read_job(&self.job, move |this, store, key| {
+                let status = this.true_status(store, store.status(key)?)?;
+                Ok((status, if with_shards { store.shard_events(&store.job(key)?, ending)? } else { Vec::new() }))
+            })
+            .await?;
+        self.behind = shards.len() == store::SHARD_EVENTS_AT_ONCE;
+        self.ending = shards.last().map_or(ending, |(ending, _)| *ending);
+        let mut events: Vec<_> = shards.into_iter().map(|(_, shard)| JobEvent::Shard(shard)).collect();
+        if !self.behind && self.last.replace(status.clone()).as_ref() != Some(&status) {
+            events.push(JobEvent::Status(status));
+        }
+        Ok(Some((events, self)))
+    }
+}

@@ -1,5 +1,13 @@
 //! The only part of rowcall that speaks SQL to users' databases: one folder a protocol, one interface.
 
 pub mod address;
+mod link;
 mod postgres;
+mod query;
+mod session;
+mod sql;
 mod tls;
+
+pub use link::{Link, within};
+pub use query::{Buckets, Comparison, Condition, Digest, Output, Query};
+pub use session::{Reading, Session};

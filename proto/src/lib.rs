@@ -5,6 +5,7 @@ mod field;
 mod report;
 mod results;
 mod spec;
+mod tally;
 
 pub use error::{error, status};
 

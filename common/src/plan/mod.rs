@@ -1,0 +1,257 @@
+//! How one table is compared: its columns, its key, how it is cut, and what each side can do for itself.
+//!
+//! Targets that agree on a [`Layout`] share a plan, and so one read of the source.
+
+mod layout;
+mod sharding;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+pub use layout::{Layout, Pairing, SourceColumns};
+pub use sharding::Sharding;
+
+use crate::schema::{Column, Index, Order, Server, Table};
+use crate::spec::{DEFAULT_STALL_TIMEOUT, JobSpec, Method, SOURCE, ShardBy, Side};
+use crate::value::{ColumnTolerances, KeyCodec, KeyColumn, Kind, Tolerances};
+use crate::window::{Window, time_zone};
+use crate::{Code, Result};
+
+/// A shard is about a quarter of a second's work for a server, and as much to repeat after a failure.
+const SHARD_ROWS: u64 = 250_000;
+const SHARD_BYTES: u64 = 128 << 20;
+/// Any range of a scattered index touches most of a table's pages, so there fewer and larger shards cost less.
+const SCATTERED_SHARD_FACTOR: u64 = 100;
+/// In bytes a second.
+const SLOWEST_SCAN: u64 = 20 << 20;
+const LONGEST_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub layout: Layout,
+    pub sharding: Sharding,
+    pub sides: BTreeMap<Side, SidePlan>,
+    /// One for each column.
+    pub tolerances: Vec<ColumnTolerances>,
+    /// Whether every side's index gives rows in the merge's order. If not, the worker sorts them.
+    pub server_sorted: bool,
+    /// The name of a digest that every side computes alike.
+    pub digest: Option<String>,
+    /// Why there is none.
+    pub no_digest_because: Option<String>,
+    pub method: Method,
+    pub shard_rows: u64,
+    pub filter: Option<String>,
+    pub window: Option<Window>,
+    pub time_zone: String,
+    pub no_values: bool,
+    pub stall_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SidePlan {
+    pub table: Table,
+    /// This side's columns, in the layout's order.
+    pub columns: Vec<Column>,
+    pub shard_columns: Vec<Column>,
+    pub window_column: Option<Column>,
+    /// Whether an index finds all the rows of a key, however another side spells it.
+    pub can_look_up: bool,
+    pub key_is_unique: bool,
+    /// What the server's write mark was when the run began.
+    pub write_mark: Option<String>,
+}
+
+/// What a job's first run settles once for all its tables and reruns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    /// `None` if the source's zone is unknown to rowcall, which matters only once a plan needs it.
+    pub time_zone: Option<String>,
+    pub window: Option<Window>,
+}
+
+/// One side of a table, as planning finds it.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub side: Side,
+    pub server: &'a Server,
+    pub write_mark: Option<&'a str>,
+    pub table: &'a Table,
+    pub pairing: &'a Pairing,
+}
+
+impl Plan {
+    /// Plans for `members`, the source first, which share a layout. `sharding` must suit them all.
+    pub fn new(spec: &JobSpec, clock: &Clock, members: &[Member], sharding: Sharding) -> Result<Self> {
+        let source = members[0];
+        let layout = source.pairing.layout.clone();
+        let tolerances = layout.tolerances(&Tolerances::parse(&spec.tolerate)?, members)?;
+        let digest = shared_digest(members);
+        let scattered = sharding.is_scattered(members);
+        let shard_rows = spec.shard_rows.unwrap_or_else(|| {
+            let rows = (SHARD_BYTES / source.table.estimated_row_bytes.max(1)).clamp(1, SHARD_ROWS);
+            if scattered { rows * SCATTERED_SHARD_FACTOR } else { rows }
+        });
+        let server_sorted = !scattered
+            && (sharding.by == ShardBy::Key || sharding.columns.is_empty())
+            && members.iter().all(|member| member.sorts_like_the_merge(&layout));
+        let sides = members.iter().map(|member| (member.side, member.side_plan(members, &sharding))).collect();
+        Ok(Self {
+            time_zone: zone_for(clock, members)?,
+            layout,
+            sharding,
+            sides,
+            tolerances,
+            server_sorted,
+            no_digest_because: digest.as_ref().err().cloned(),
+            digest: digest.ok(),
+            method: spec.method,
+            shard_rows,
+            filter: spec.filter.clone(),
+            window: clock.window.clone(),
+            no_values: spec.no_values,
+            stall_timeout: spec.limits.stall_timeout.unwrap_or(DEFAULT_STALL_TIMEOUT),
+        })
+    }
+
+    pub fn source(&self) -> &SidePlan {
+        &self.sides[&SOURCE]
+    }
+
+    pub fn zone(&self) -> Result<TimeZone> {
+        time_zone(&self.time_zone)
+    }
+
+    /// Whether the rows of one key can fall into different shards, so that several may report it.
+    pub fn keys_straddle_shards(&self) -> bool {
+        !self.layout.keyless && self.sharding.splits_keys(self.source().shard_columns.iter())
+    }
+
+    /// Whether a key may have rows that its shard's scan does not see.
+    pub fn scan_may_miss_rows(&self) -> bool {
+        let filtered =
+            self.filter.is_some() || self.window.as_ref().is_some_and(|w| w.from.is_some() || w.to.is_some());
+        self.keys_straddle_shards() || (filtered && !self.layout.keyless)
+    }
+
+    /// How long a side may be silent over this many rows: a digest sends nothing until it has read them all.
+    /// Each stall that the table has had makes it four times as long.
+    pub fn patience(&self, side: &SidePlan, rows: u64, stalls: u32) -> Duration {
+        let scanning = Duration::from_secs(rows.saturating_mul(side.table.estimated_row_bytes) / SLOWEST_SCAN);
+        self.stall_timeout.saturating_add(scanning).saturating_mul(4_u32.saturating_pow(stalls)).min(LONGEST_PATIENCE)
+    }
+
+    pub fn key_codec(&self, side: Side) -> Result<KeyCodec> {
+        let columns = self.sides[&side].columns.iter().zip(&self.layout.key_kinds).zip(&self.tolerances);
+        let columns = columns.map(|((column, common), tolerances)| KeyColumn {
+            kind: column.kind.clone(),
+            common: common.clone(),
+            tolerances: *tolerances,
+        });
+        Ok(KeyCodec::new(columns.collect(), self.zone()?))
+    }
+}
+
+impl Member<'_> {
+    fn key(&self) -> &[Column] {
+        &self.pairing.columns[..self.pairing.layout.key_len()]
+    }
+
+    fn sorts_like_the_merge(&self, layout: &Layout) -> bool {
+        let in_order =
+            |(column, common): (&Column, &Kind)| column.order == Order::Natural && keeps_order(&column.kind, common);
+        let names = || self.key().iter().map(|column| &column.name);
+        !layout.keyless
+            && self.key().iter().zip(&layout.key_kinds).all(in_order)
+            && self.table.indexes.iter().any(|index| index.columns.iter().take(self.key().len()).eq(names()))
+    }
+
+    fn within_key(&self, columns: &[String]) -> bool {
+        !columns.is_empty() && columns.iter().all(|name| self.key().iter().any(|column| column.name == *name))
+    }
+
+    fn spells_keys_like(&self, members: &[Member]) -> bool {
+        members.iter().all(|other| self.key().iter().zip(other.key()).all(|(a, b)| interchangeable(a, b)))
+    }
+
+    fn has_unique_index(&self) -> bool {
+        self.table.indexes.iter().any(|index| index.unique && self.within_key(&index.columns))
+    }
+
+    fn can_look_up(&self, members: &[Member]) -> bool {
+        let leads_with_key =
+            |index: &Index| index.columns.get(..self.key().len()).is_some_and(|lead| self.within_key(lead));
+        !self.pairing.layout.keyless
+            && self.key().iter().all(|column| column.order != Order::Unknown)
+            && self.spells_keys_like(members)
+            && (self.has_unique_index() || self.table.indexes.iter().any(leads_with_key))
+    }
+
+    fn side_plan(&self, members: &[Member], sharding: &Sharding) -> SidePlan {
+        SidePlan {
+            table: self.table.clone(),
+            columns: self.pairing.columns.clone(),
+            shard_columns: sharding.columns_of(self).unwrap_or_default().into_iter().cloned().collect(),
+            window_column: self.pairing.window_column.clone(),
+            can_look_up: self.can_look_up(members),
+            key_is_unique: self.has_unique_index()
+                && self.spells_keys_like(members)
+                && self.key().iter().all(|column| !column.nullable),
+            write_mark: self.write_mark.map(str::to_owned),
+        }
+    }
+}
+
+/// Whether a value of one column, put in a condition on the other, selects exactly its equals.
+fn interchangeable(a: &Column, b: &Column) -> bool {
+    let both = |kinds: [Kind; 2]| kinds.contains(&a.kind) && kinds.contains(&b.kind);
+    a.repertoire == b.repertoire
+        && (a.kind == b.kind || both([Kind::Int, Kind::Decimal]) || both([Kind::Date, Kind::Timestamp]))
+}
+
+fn keeps_order(kind: &Kind, common: &Kind) -> bool {
+    kind == common || matches!((kind, common), (Kind::Int | Kind::Bool, Kind::Decimal) | (Kind::Date, Kind::Timestamp))
+}
+
+fn shared_digest(members: &[Member]) -> Result<String, String> {
+    let source = members[0];
+    for member in members {
+        let mut pairs = source.pairing.columns.iter().zip(&member.pairing.columns);
+        if let Some((a, b)) = pairs.find(|(a, b)| a.kind != b.kind) {
+            return Err(format!("{} is {} on one side and {} on another", a.name, a.declared_type, b.declared_type));
+        }
+    }
+    let shared = |name: &&String| members.iter().all(|member| member.server.digests.contains(name));
+    source.server.digests.iter().find(shared).cloned().ok_or_else(|| "the servers share no hash function".to_owned())
+}
+
+fn zone_for(clock: &Clock, members: &[Member]) -> Result<String> {
+    if let Some(zone) = &clock.time_zone {
+        return Ok(zone.clone());
+    }
+    let mixes_zones = members.iter().any(|member| {
+        let mut pairs = members[0].pairing.columns.iter().zip(&member.pairing.columns);
+        pairs.any(|(a, b)| a.kind != b.kind && (a.kind.is_zoned() || b.kind.is_zoned()))
+    });
+    if mixes_zones {
+        return Err(unknown_zone(members[0].server));
+    }
+    Ok("UTC".to_owned())
+}
+
+pub fn unknown_zone(source: &Server) -> crate::Error {
+    Code::Invalid
+        .error(format!("the source's time zone, {}, is not a known one; name it with --time-zone", source.time_zone))
+}
+
+impl Kind {
+    fn is_zoned(&self) -> bool {
+        match self {
+            Self::Array(element) => element.is_zoned(),
+            kind => *kind == Self::TimestampTz,
+        }
+    }
+}

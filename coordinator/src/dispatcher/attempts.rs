@@ -1,0 +1,151 @@
+//! What is said to workers, and what is done with their answers.
+
+use std::time::Instant;
+
+use rowcall_common::shard::{Outcome, Task};
+use rowcall_common::spec::Side;
+use rowcall_common::{Code, Error, Result};
+use rowcall_proto::v1::coordinator_message::Message as Order;
+use rowcall_proto::v1::worker_message::Message;
+use rowcall_proto::v1::{AttemptEnded, FoundDifferences, Hello, OpenSlot, RunShard};
+use tokio::sync::mpsc;
+
+use super::Dispatcher;
+use crate::scheduler::{AttemptId, Failure, SlotId, Work, WorkerId};
+use crate::store::{JobKey, ShardState, UnitEnd};
+
+impl Dispatcher {
+    pub(crate) fn worker_joined(&mut self, hello: &Hello, orders: mpsc::UnboundedSender<Order>) -> WorkerId {
+        self.last_worker += 1;
+        tracing::info!(worker = self.last_worker, name = hello.name, slots = hello.slots, "worker joined");
+        self.workers.insert(self.last_worker, orders);
+        self.scheduler.worker_joined(self.last_worker, hello.slots, Instant::now());
+        self.last_worker
+    }
+
+    pub(crate) fn worker_left(&mut self, worker: WorkerId) {
+        if self.workers.remove(&worker).is_some() {
+            tracing::info!(worker, "worker left");
+            self.slot_plans.retain(|(owner, _), _| *owner != worker);
+            self.scheduler.worker_left(worker, Instant::now());
+        }
+    }
+
+    pub(crate) fn worker_said(&mut self, worker: WorkerId, message: Message) -> Result<()> {
+        self.scheduler.heard_from(worker, Instant::now());
+        match message {
+            Message::Hello(_) => {}
+            Message::Heartbeat(heartbeat) => {
+                self.rows_in_flight
+                    .extend(heartbeat.rows_read.into_iter().map(|(attempt, rows)| (attempt, (worker, rows))));
+            }
+            Message::Differences(found) => self.found_differences(worker, &found)?,
+            Message::Ended(ended) => self.attempt_ended(worker, &ended)?,
+            Message::SlotClosed(slot) => self.scheduler.slot_closed(worker, slot),
+            Message::Draining(_) => self.scheduler.drain(worker),
+        }
+        Ok(())
+    }
+
+    pub(super) fn open_slot(&mut self, worker: WorkerId, slot: SlotId, job: JobKey) -> Result<()> {
+        let run = self.run(job)?;
+        let databases = run.spec.databases.iter().cloned().map(Into::into).collect();
+        let order = OpenSlot { slot, job: run.id.clone(), databases };
+        self.order(worker, Order::OpenSlot(order));
+        Ok(())
+    }
+
+    pub(super) fn start_attempt(
+        &mut self,
+        place: (WorkerId, SlotId),
+        job: JobKey,
+        attempt: AttemptId,
+        work: &Work,
+        stalls: u32,
+    ) -> Result<()> {
+        for side in work.targets.iter() {
+            self.store.discard_differences(self.store.result_of(work.shard, *side)?, work.shard)?;
+        }
+        let number = self.run(job)?.number;
+        let (shard, first_in_run) = self.store.start_shard(work.shard, number)?;
+        let has_plan = self.slot_plans.insert(place, work.plan) == Some(work.plan);
+        let run = self.run(job)?;
+        run.progress.shards.run += u64::from(first_in_run);
+        let plan = run.plans.get_mut(&work.plan).ok_or_else(|| Code::Internal.error("a shard has no plan"))?;
+        let task = Task { pass: plan.strategy.next_pass(&shard), shard, targets: work.targets.to_vec(), stalls };
+        let order = RunShard {
+            slot: place.1,
+            attempt,
+            plan: if has_plan { Vec::new() } else { plan.json.clone() },
+            task: serde_json::to_vec(&task).map_err(|error| Code::Internal.error(error))?,
+        };
+        self.order(place.0, Order::RunShard(order));
+        Ok(())
+    }
+
+    fn found_differences(&mut self, worker: WorkerId, found: &FoundDifferences) -> Result<()> {
+        let side = found.side as Side;
+        match self.scheduler.running(worker, found.attempt) {
+            Some((_, work)) if work.targets.contains(&side) => {
+                self.store.add_differences(self.store.result_of(work.shard, side)?, work.shard, &found.batch)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn attempt_ended(&mut self, worker: WorkerId, ended: &AttemptEnded) -> Result<()> {
+        let Some((job, work)) = self.scheduler.running(worker, ended.attempt) else { return Ok(()) };
+        let work = work.clone();
+        let unreadable = |error| Err(Code::Internal.error(format!("a worker's outcome is unreadable: {error}")));
+        let outcome: Result<Outcome> = serde_json::from_slice(&ended.outcome).unwrap_or_else(unreadable);
+        let error_of = |side: Side| match outcome.as_ref().map(|outcome| outcome.targets.get(&side)) {
+            Ok(Some(result)) => result.as_ref().err().cloned(),
+            Ok(None) => Some(Code::Internal.error("a worker left out a target")),
+            Err(error) => Some(error.clone()),
+        };
+        self.scheduler.attempt_ended(worker, ended.attempt, error_of, Instant::now());
+        let run = self.run(job)?;
+        for (side, error) in work.targets.iter().filter_map(|side| Some((side, error_of(*side)?))) {
+            let target = &run.spec.databases[*side].label;
+            tracing::info!(job = run.id, attempt = ended.attempt, target, code = ?error.code, sqlstate = error.sqlstate, "attempt failed");
+        }
+
+        let Ok(Outcome { targets, read_from, read_until, unproven }) = outcome else { return Ok(()) };
+        let Some(plan) = run.plans.get_mut(&work.plan) else { return Ok(()) };
+        plan.strategy.learn(unproven);
+        let must_claim = plan.keys_straddle_shards;
+        let mut rows = 0;
+        for (side, tally) in targets.into_iter().filter(|(side, _)| work.targets.contains(side)) {
+            let Ok(mut tally) = tally else { continue };
+            let result = self.store.result_of(work.shard, side)?;
+            if must_claim && tally.counts.differences() > 0 {
+                self.store.claim_differences(result, work.shard, &mut tally)?;
+            }
+            let read = Ok((&tally, read_from, read_until));
+            self.end_unit(job, UnitEnd { shard: work.shard, result, attempt: Some(ended.attempt), read })?;
+            self.run(job)?.progress.differences += tally.counts.differences();
+            rows = tally.counts.source_rows;
+        }
+        self.run(job)?.progress.rows_read += rows;
+        Ok(())
+    }
+
+    pub(crate) fn fail_unit(&mut self, job: JobKey, failure: &Failure) -> Result<()> {
+        let Failure { shard, side, error } = failure;
+        let read: Result<_, &Error> = Err(error);
+        self.end_unit(job, UnitEnd { shard: *shard, result: self.store.result_of(*shard, *side)?, attempt: None, read })
+    }
+
+    fn end_unit(&mut self, job: JobKey, end: UnitEnd) -> Result<()> {
+        let run = self.run(job)?;
+        run.last_ending += 1;
+        let ending = run.last_ending;
+        let before = self.store.shard_state(end.shard)?;
+        self.store.end_unit(&end, ending)?;
+        let after = self.store.shard_state(end.shard)?;
+        let shards = &mut self.run(job)?.progress.shards;
+        shards.done += u64::from(after != before && after == ShardState::Done);
+        shards.failed += u64::from(after != before && after == ShardState::Failed);
+        Ok(())
+    }
+}

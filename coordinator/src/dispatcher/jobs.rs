@@ -1,0 +1,238 @@
+//! A job's run, from submission to its end.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use rowcall_common::plan::Plan;
+use rowcall_common::report::{JobState, Verdict};
+use rowcall_common::shard::Shard;
+use rowcall_common::spec::{DEFAULT_MAX_CONNECTIONS, JobSpec, Side};
+use rowcall_common::{Code, Error, Result};
+use rowcall_db::address::Address;
+use tokio_util::sync::CancellationToken;
+
+use super::Dispatcher;
+use super::strategy::Strategy;
+use crate::scheduler::{Demand, Lack, Work};
+use crate::store::{JobKey, JobLock, PlanKey, Progress, ShardKey};
+use crate::{planner, report, seal};
+
+pub(super) struct Run {
+    pub id: String,
+    pub number: i64,
+    /// With its secrets.
+    pub spec: Arc<JobSpec>,
+    pub plans: HashMap<PlanKey, LivePlan>,
+    pub progress: Progress,
+    pub last_ending: i64,
+    pub stop_planning: CancellationToken,
+    /// Why the job as a whole failed.
+    pub error: Option<Error>,
+    saved_progress: Progress,
+    last_shard_number: u64,
+    cancelled: bool,
+    lock: JobLock,
+}
+
+pub(super) struct LivePlan {
+    pub json: Vec<u8>,
+    pub keys_straddle_shards: bool,
+    pub strategy: Strategy,
+}
+
+impl Dispatcher {
+    pub(crate) fn submit(&mut self, spec: JobSpec) -> Result<String> {
+        demand(&spec)?;
+        let id = hex::encode(seal::random_bytes::<6>()?);
+        let lock = self.lock(&id)?;
+        let sealed = self.seal.close(&id, spec.databases.iter().map(|database| &database.secrets))?;
+        let key = self.store.insert_job(&id, &title(&spec), &spec, &sealed)?;
+        self.start_run(key, lock, false)?;
+        Ok(id)
+    }
+
+    pub(crate) fn rerun(&mut self, id: &str) -> Result<String> {
+        let (key, id) = self.store.find_job(id)?;
+        let lock = self.lock(&id)?;
+        self.start_run(key, lock, false)?;
+        Ok(id)
+    }
+
+    pub(super) fn resume_jobs(&mut self) -> Result<()> {
+        for key in self.store.jobs_to_resume()? {
+            let id = self.store.job(key)?.id;
+            let Some(lock) = self.folder.lock_job(&id)? else { continue };
+            if let Err(error) = self.start_run(key, lock, true) {
+                self.store.end_run(key, JobState::Finished, Some(&error))?;
+                self.store.save_verdict(key, Verdict::Incomplete)?;
+            }
+        }
+        self.store.commit()
+    }
+
+    /// A job that has ended stays as it is.
+    pub(crate) fn cancel(&mut self, id: &str) -> Result<()> {
+        let (key, _) = self.store.find_job(id)?;
+        self.store.request_cancel(key)?;
+        self.cancel_own(key);
+        Ok(())
+    }
+
+    fn cancel_own(&mut self, key: JobKey) {
+        if let Some(run) = self.runs.get_mut(&key) {
+            run.cancelled = true;
+            self.scheduler.cancel(key);
+        }
+    }
+
+    fn lock(&self, id: &str) -> Result<JobLock> {
+        self.folder
+            .lock_job(id)?
+            .ok_or_else(|| Code::Conflict.error(format!("job {id} is still running; wait for it or cancel it")))
+    }
+
+    fn start_run(&mut self, key: JobKey, lock: JobLock, resumed: bool) -> Result<()> {
+        let mut job = self.store.job(key)?;
+        for (database, secrets) in job.spec.databases.iter_mut().zip(self.seal.open(&job.id, &job.sealed_secrets)?) {
+            database.secrets = secrets;
+        }
+        let demand = demand(&job.spec)?;
+        self.store.start_run(key, self.standalone, resumed)?;
+        let number = job.run + i64::from(!resumed);
+        let (shards, differences) = self.store.shard_counts(key, number)?;
+        let progress = Progress { planning: true, shards, differences, ..Progress::default() };
+        self.store.save_progress(key, &progress)?;
+        tracing::info!(job = job.id, run = number, "job started");
+        let run = Run {
+            id: job.id,
+            number,
+            spec: Arc::new(job.spec),
+            plans: HashMap::new(),
+            saved_progress: progress.clone(),
+            progress,
+            last_ending: self.store.last_ending(key)?,
+            last_shard_number: self.store.last_shard_number(key)?,
+            stop_planning: CancellationToken::new(),
+            error: None,
+            cancelled: false,
+            lock,
+        };
+        self.handle.unstored_errors.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).remove(&key);
+        self.runs.insert(key, run);
+        self.scheduler.add_job(key, demand);
+        Ok(())
+    }
+
+    pub(super) fn start_planning(&mut self, key: JobKey) {
+        let Some(run) = self.runs.get(&key) else { return };
+        let handle = self.handle.clone();
+        let planning =
+            self.runtime.spawn(planner::plan(handle.clone(), key, run.spec.clone(), run.stop_planning.clone()));
+        self.runtime.spawn(async move {
+            let planned =
+                planning.await.unwrap_or_else(|_| Err(Code::Internal.error("the planner panicked; see the log")));
+            handle.send(move |dispatcher| dispatcher.planning_ended(key, planned.err())).await;
+        });
+    }
+
+    fn planning_ended(&mut self, key: JobKey, error: Option<Error>) -> Result<()> {
+        self.scheduler.planning_ended(key);
+        let run = self.run(key)?;
+        run.progress.planning = false;
+        run.error = run.error.take().or(error);
+        Ok(())
+    }
+
+    /// Call before any of the plan's shards is queued.
+    pub(crate) fn adopt_plan(&mut self, job: JobKey, key: PlanKey, plan: &Plan) -> Result<()> {
+        let json = serde_json::to_vec(plan).map_err(|error| Code::Internal.error(error))?;
+        let live = LivePlan { json, keys_straddle_shards: plan.keys_straddle_shards(), strategy: Strategy::new(plan) };
+        self.run(job)?.plans.insert(key, live);
+        Ok(())
+    }
+
+    pub(crate) fn expect_rows(&mut self, job: JobKey, rows: i64) -> Result<()> {
+        let progress = &mut self.run(job)?.progress;
+        progress.rows_estimated = progress.rows_estimated.saturating_add_signed(rows);
+        Ok(())
+    }
+
+    pub(crate) fn add_shard(&mut self, job: JobKey, plan: PlanKey, shard: &Shard) -> Result<ShardKey> {
+        let run = self.run(job)?;
+        run.last_shard_number += 1;
+        run.progress.shards.total += 1;
+        let number = run.last_shard_number;
+        self.store.insert_shard(plan, number, shard)
+    }
+
+    pub(crate) fn queue_shard(&mut self, job: JobKey, plan: PlanKey, shard: ShardKey, targets: Arc<[Side]>) {
+        self.scheduler.add_work(job, Work::new(shard, plan, targets));
+    }
+
+    pub(super) fn tick(&mut self) -> Result<()> {
+        let mut in_flight: HashMap<JobKey, u64> = HashMap::new();
+        self.rows_in_flight.retain(|attempt, (worker, rows)| {
+            let running = self.scheduler.running(*worker, *attempt);
+            running.inspect(|(job, _)| *in_flight.entry(*job).or_default() += *rows).is_some()
+        });
+        for key in self.runs.keys().copied().collect::<Vec<_>>() {
+            if self.store.cancel_requested(key)? {
+                self.cancel_own(key);
+            }
+            let waiting_for = self.scheduler.stuck_for(key).map(|lack| match lack {
+                Lack::Workers => "a free worker; start one with `rowcall worker`".to_owned(),
+                Lack::Connections(_) => "a connection, as other jobs hold all that the cap allows".to_owned(),
+            });
+            let run = self.run(key)?;
+            let rows_read = run.progress.rows_read + in_flight.get(&key).copied().unwrap_or(0);
+            let progress = Progress { rows_read, waiting_for, ..run.progress.clone() };
+            if run.error.is_none() && std::mem::replace(&mut run.saved_progress, progress.clone()) != progress {
+                self.store.save_progress(key, &progress)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_job(&mut self, key: JobKey) -> Result<()> {
+        let Some(Run { id, error, cancelled, progress, lock, .. }) = self.runs.remove(&key) else { return Ok(()) };
+        let (unstored, endings, cause) = (self.handle.unstored_errors.clone(), self.endings.clone(), error.clone());
+        self.after_commit.push(Box::new(move |committed| {
+            if let Err(failure) = committed {
+                unstored.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).insert(key, cause.unwrap_or(failure));
+            }
+            drop(lock);
+            endings.send_replace(());
+        }));
+        self.store.end_run(key, if cancelled { JobState::Cancelled } else { JobState::Finished }, error.as_ref())?;
+        let report = report::build(&self.store, self.store.job(key)?)?;
+        let differences = report.results.iter().map(|result| result.counts.differences()).sum();
+        tracing::info!(job = id, verdict = ?report.verdict, differences, "job ended");
+        self.store.save_progress(key, &Progress { planning: false, shards: report.shards, differences, ..progress })?;
+        self.store.save_verdict(key, report.verdict)
+    }
+}
+
+fn demand(spec: &JobSpec) -> Result<Demand> {
+    let mut connections = BTreeMap::new();
+    for database in &spec.databases {
+        *connections.entry(Address::parse(database)?.database_id()).or_default() += 1;
+    }
+    let most = connections.values().copied().max().unwrap_or(0);
+    let cap = spec.limits.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS.max(most));
+    if cap < most {
+        return Err(Code::Invalid.error(format!(
+            "{most} sides share one database and each needs a connection; raise --max-connections to {most}"
+        )));
+    }
+    Ok(Demand { connections, cap })
+}
+
+fn title(spec: &JobSpec) -> String {
+    let tables = match &spec.tables[..] {
+        [] => "every table".to_owned(),
+        [table] => table.name.clone(),
+        [first, rest @ ..] => format!("{} and {} more", first.name, rest.len()),
+    };
+    let labels: Vec<_> = spec.databases.iter().map(|database| database.label.as_str()).collect();
+    format!("{tables}: {} against {}", labels[0], labels[1..].join(", "))
+}

@@ -1,0 +1,220 @@
+//! Cuts a plan into shards, by walking the source's index for every Nth key.
+//!
+//! The first and last shards are unbounded and NULLs have their own, so the shards cover whatever a target
+//! holds. A plan counts as tiled only in the transaction that stores its last shard.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rowcall_common::plan::Plan;
+use rowcall_common::schema::Order;
+use rowcall_common::shard::{Border, Range, Shard};
+use rowcall_common::spec::{SOURCE, Side};
+use rowcall_common::{Error, Result};
+use rowcall_db::{Comparison, Condition, Output, Query, Reading, within};
+
+use super::Planner;
+use super::probe::Probe;
+use crate::dispatcher::Dispatcher;
+use crate::scheduler::Failure;
+use crate::store::{JobKey, PlanKey, ShardKey};
+
+/// How long the walk keeps one snapshot, and its shards from the workers.
+const STRIDE: Duration = Duration::from_millis(10);
+/// Nothing tries a walk again with more patience, so it starts with more.
+const WALK_STALLS: u32 = 2;
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
+
+/// A plan, and whom its shards are for.
+#[derive(Clone)]
+pub(super) struct Cut {
+    pub job: JobKey,
+    pub key: PlanKey,
+    pub targets: Arc<[Side]>,
+    /// Members that cannot be read in this run.
+    pub absent: Arc<[(Side, Error)]>,
+}
+
+impl Cut {
+    fn queue(&self, dispatcher: &mut Dispatcher, shard: ShardKey, pending: Option<&[Side]>) -> Result<()> {
+        let is_pending = |side: &Side| pending.is_none_or(|pending| pending.contains(side));
+        for (side, error) in self.absent.iter().filter(|(side, _)| is_pending(side)) {
+            dispatcher.fail_unit(self.job, &Failure { shard, side: *side, error: error.clone() })?;
+        }
+        let all = self.targets.iter().all(is_pending);
+        let targets =
+            if all { self.targets.clone() } else { self.targets.iter().copied().filter(is_pending).collect() };
+        if !targets.is_empty() {
+            dispatcher.queue_shard(self.job, self.key, shard, targets);
+        }
+        Ok(())
+    }
+}
+
+impl Planner {
+    /// Queues the stored shards that are not done, then cuts the rest.
+    pub(super) async fn queue_shards(&mut self, cut: Cut, plan: &Plan, resumed: bool, tiled: bool) -> Result<()> {
+        let mut from = None;
+        let mut after = resumed.then_some(0);
+        while let Some(last) = after {
+            let cut = cut.clone();
+            let page = self.dispatcher.call(move |dispatcher| {
+                let mut shards = dispatcher.store.shards_after(cut.key, last)?;
+                for (key, shard, pending) in &shards {
+                    cut.queue(dispatcher, *key, Some(pending))?;
+                    if pending.is_empty() {
+                        dispatcher.expect_rows(cut.job, -(shard.rows as i64))?;
+                    }
+                }
+                Ok(shards.pop())
+            });
+            let last = page.await?;
+            after = last.as_ref().map(|(key, ..)| *key);
+            if let Some((_, Shard { range: Range::Between { to, .. }, .. }, _)) = last {
+                from = to;
+            }
+        }
+        if tiled { Ok(()) } else { self.cut_from(cut, plan, from).await }
+    }
+
+    async fn cut_from(&mut self, cut: Cut, plan: &Plan, mut from: Option<Border>) -> Result<()> {
+        let mut walked = from.clone();
+        let (mut rows, mut counted) = (0_u64, 0_u64);
+        let mut asked = cut.targets.to_vec();
+        let mut pauses = RETRY_PAUSES.into_iter();
+        loop {
+            let (borders, ended) = match walk(&mut self.probes[SOURCE], plan, walked.clone()).await {
+                Ok(stride) => stride,
+                Err(error) => {
+                    tokio::time::sleep(pauses.next().filter(|_| error.code.is_passing()).ok_or(error)?).await;
+                    continue;
+                }
+            };
+            let mut shards = Vec::new();
+            for border in borders {
+                walked = Some(border.clone());
+                (rows, counted) = (rows + plan.shard_rows, counted + plan.shard_rows);
+                if self.every_target_accepts(plan, &mut asked, from.as_ref(), &border).await {
+                    let range = Range::Between { from: from.replace(border), to: walked.clone() };
+                    shards.push(Shard { range, rows: std::mem::take(&mut rows) });
+                }
+            }
+            if ended {
+                let rest = plan.source().table.estimated_rows.saturating_sub(counted);
+                let rest = match (plan.sharding.columns.is_empty(), counted) {
+                    (true, _) => rest,
+                    (false, 0) => rest.min(plan.shard_rows),
+                    (false, _) => rest.clamp(plan.shard_rows / 2, plan.shard_rows),
+                };
+                let nulls = (from.is_some() && plan.sharding.has_null_shard)
+                    .then_some(Shard { range: Range::Nulls, rows: rest });
+                shards.push(Shard { range: Range::Between { from: from.take(), to: None }, rows: rows + rest });
+                shards.extend(nulls);
+            }
+            let cut = cut.clone();
+            let store = move |dispatcher: &mut Dispatcher| {
+                for shard in &shards {
+                    let key = dispatcher.add_shard(cut.job, cut.key, shard)?;
+                    cut.queue(dispatcher, key, None)?;
+                }
+                if ended { dispatcher.store.mark_tiled(cut.key) } else { Ok(()) }
+            };
+            // Waits for the commit: after a batch was lost, the next would leave a gap in the range.
+            self.dispatcher.call(store).await?;
+            if ended {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A target that fails here is asked no more. It is left to fail in its shards, which spoils no other's result.
+    async fn every_target_accepts(
+        &mut self,
+        plan: &Plan,
+        asked: &mut Vec<Side>,
+        from: Option<&Border>,
+        to: &Border,
+    ) -> bool {
+        for side in asked.clone() {
+            match accepts(&mut self.probes[side], plan, side, from, to).await {
+                Ok(true) => {}
+                Ok(false) => return false,
+                Err(_) => asked.retain(|other| *other != side),
+            }
+        }
+        true
+    }
+
+    pub(super) async fn accepts_stored_borders(&mut self, key: PlanKey, plan: &Plan, side: Side) -> Result<bool> {
+        let mut after = 0;
+        loop {
+            let shards = self.dispatcher.call(move |dispatcher| dispatcher.store.shards_after(key, after)).await?;
+            let Some((last, ..)) = shards.last() else { return Ok(true) };
+            after = *last;
+            for (_, shard, pending) in &shards {
+                if let Range::Between { from, to: Some(to) } = &shard.range
+                    && pending.contains(&side)
+                    && !accepts(&mut self.probes[side], plan, side, from.as_ref(), to).await?
+                {
+                    return Ok(false);
+                }
+            }
+        }
+    }
+}
+
+/// The next borders after `last`, and whether there are no more.
+async fn walk(source: &mut Probe, plan: &Plan, mut last: Option<Border>) -> Result<(Vec<Border>, bool)> {
+    let own = plan.source();
+    let Some(first_column) = own.shard_columns.first() else { return Ok((Vec::new(), true)) };
+    let rows =
+        if plan.filter.is_some() { own.table.estimated_rows } else { plan.shard_rows.min(own.table.estimated_rows) };
+    let patience = plan.patience(own, rows, WALK_STALLS);
+    let walked = within(patience, async {
+        let session = source.session().await?;
+        session.begin(Reading { table: &own.table, time_zone: &plan.time_zone, patience }).await?;
+        let (started, mut borders, mut ended) = (Instant::now(), Vec::new(), false);
+        while !ended && (borders.is_empty() || started.elapsed() < STRIDE) {
+            let mut query = Query::chosen_rows(plan, SOURCE);
+            (query.output, query.order_by) = (Output::Rows(&own.shard_columns), &own.shard_columns);
+            // Above the last border, not from it, so that a run of equal keys cannot give the same one twice.
+            query.only_row = Some(plan.shard_rows - u64::from(last.is_some()));
+            query.conditions.push(match &last {
+                Some(border) => Condition::border(plan, SOURCE, Comparison::Above, border)?,
+                None => Condition::IsNotNull(first_column),
+            });
+            last = session.fetch(&query).await?.get(0).map(|row| Border(row.to_vec()));
+            ended = last.is_none();
+            borders.extend(last.clone());
+        }
+        session.end().await?;
+        Ok((borders, ended))
+    })
+    .await;
+    source.checked(walked).await
+}
+
+/// Whether a target can spell the border `to`, and holds no row that it puts after `to` yet before `from`.
+/// Two shards would read such a row.
+async fn accepts(target: &mut Probe, plan: &Plan, side: Side, from: Option<&Border>, to: &Border) -> Result<bool> {
+    let own = &plan.sides[&side];
+    let backwards = Range::Between { from: Some(to.clone()), to: from.cloned() };
+    let query = Query { output: Output::Rows(&[]), only_row: Some(0), ..Query::all_rows(own) };
+    let query = Query { order_by: &own.shard_columns, ..query.in_range(plan, side, &backwards)? };
+    let patience = target.patience;
+    let accepted = within(patience, async {
+        let session = target.session().await?;
+        if !session.can_run(&query) {
+            return Ok(false);
+        }
+        if from.is_none() || own.shard_columns.iter().all(|column| column.order == Order::Natural) {
+            return Ok(true);
+        }
+        session.begin(Reading { table: &own.table, time_zone: &plan.time_zone, patience }).await?;
+        let rows = session.fetch(&query).await?;
+        session.end().await?;
+        Ok(rows.is_empty())
+    })
+    .await;
+    target.checked(accepted).await
+}

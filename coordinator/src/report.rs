@@ -1,0 +1,111 @@
+//! Builds a job's report from the store alone. A result is incomplete until the store proves otherwise.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowcall_common::report::{
+    ColumnCount, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Scope, TableResult, Verdict,
+};
+use rowcall_common::value::Tolerances;
+use rowcall_common::{Code, Error, Result};
+
+use crate::store::{JobRow, Store, Totals};
+
+pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
+    let JobRow { key, id, spec, state, error, survey, run, started, finished, .. } = job;
+    let survey = survey.unwrap_or_default();
+    let label = |side: usize| spec.databases[side].label.clone();
+    let mut results = Vec::new();
+    let (mut ignored, mut hints, mut by_hint) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+
+    for row in store.results(key)? {
+        let table = &survey.tables[row.position].source;
+        let Totals { tally, read_from, read_until, error: shard_error } = store.totals(&row)?;
+        let paired = row.paired.unwrap_or_default();
+        let differs = tally.counts.differences() > 0 || paired.structure.iter().any(|note| note.is_difference);
+        let verdict = match (row.complete, differs) {
+            (false, _) => Verdict::Incomplete,
+            (true, true) => Verdict::Different,
+            (true, false) => Verdict::Equal,
+        };
+        let columns = paired.layout.as_ref().map_or(&[][..], |layout| &layout.columns);
+        let column_count =
+            |(place, rows): (u32, u64)| Some(ColumnCount { column: columns.get(place as usize)?.clone(), rows });
+        let mut changed_columns: Vec<_> = tally.changes.by_column.into_iter().filter_map(column_count).collect();
+        changed_columns.sort_by_key(|column| std::cmp::Reverse(column.rows));
+        tally.changes.by_hint.into_iter().for_each(|(rule, count)| *by_hint.entry(rule).or_default() += count);
+        ignored.extend(paired.ignored.iter().map(|column| format!("{}.{column}", table.name)));
+        hints.extend(paired.hints.iter().map(|hint| format!("{}: {hint}", table.name)));
+        results.push(TableResult {
+            schema: table.schema.clone(),
+            table: table.name.clone(),
+            target: label(row.side),
+            verdict,
+            counts: tally.counts,
+            key: paired.layout.map(|layout| layout.key().to_vec()).unwrap_or_default(),
+            changed_columns,
+            structure: paired.structure,
+            read_from,
+            read_until,
+            error: row.error.or(shard_error).or_else(|| error.clone().or(unfinished(state))).filter(|_| !row.complete),
+        });
+    }
+
+    let worst = results.iter().map(|result| result.verdict).max().filter(|_| error.is_none());
+    let window = survey.clock.window.map(|window| ReportedWindow {
+        column: window.column,
+        from: window.from.map(|end| end.to_string()),
+        to: window.to.map(|end| end.to_string()),
+    });
+    let filtered = spec.filter.is_some()
+        || spec.window.as_ref().is_some_and(|window| window.from.is_some() || window.to.is_some());
+    let target_only =
+        survey.target_only_tables.iter().flat_map(|(side, tables)| tables.iter().map(move |table| (*side, table)));
+    Ok(Report {
+        format_version: FORMAT_VERSION,
+        job: id,
+        state,
+        verdict: worst.unwrap_or(Verdict::Incomplete),
+        scope: if filtered { Scope::Filtered } else { Scope::Full },
+        databases: spec
+            .databases
+            .iter()
+            .map(|database| ReportedDatabase { label: database.label.clone(), url: database.url.clone() })
+            .collect(),
+        window,
+        time_zone: survey.clock.time_zone,
+        ignored: ignored.into_iter().collect(),
+        tolerated: Tolerances::parse(&spec.tolerate)?.names(),
+        hints: by_hint.into_iter().map(tolerance_hint).chain(hints).collect(),
+        schemas_not_compared: survey.schemas_not_compared,
+        target_only_tables: target_only.map(|(side, table)| format!("{}: {table}", label(side))).collect(),
+        filter: spec.filter,
+        shards: store.shard_counts(key, run)?.0,
+        results,
+        started,
+        finished,
+        error,
+    })
+}
+
+fn unfinished(state: JobState) -> Option<Error> {
+    match state {
+        JobState::Running => None,
+        JobState::Cancelled => Some(Code::Cancelled.error("the job was cancelled before this was read")),
+        JobState::Interrupted | JobState::Finished => {
+            Some(Code::Cancelled.error("the job stopped before this was read"))
+        }
+    }
+}
+
+fn tolerance_hint((rule, count): (String, u64)) -> String {
+    let how = match rule.split('=').next().unwrap_or_default() {
+        "empty-is-null" => "by being empty on one side and NULL on the other",
+        "newlines" => "in line ends",
+        "trailing-spaces" => "in trailing blanks",
+        "case" => "in letter case",
+        "time" => "by the rounding of a time",
+        _ => "in the last digits of a float",
+    };
+    let values = if count == 1 { "value differs" } else { "values differ" };
+    format!("{count} {values} only {how}; --tolerate {rule} accepts that")
+}

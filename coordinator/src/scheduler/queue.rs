@@ -1,0 +1,167 @@
+//! One job's waiting shards, and what becomes of a target whose attempt fails.
+//!
+//! A passing error is tried again after a growing pause, for that target alone. A target in trouble is kept
+//! apart from the healthy ones, so that it cannot slow them. Once it has used up its attempts on one shard
+//! without finishing any other, the rest of its shards fail at once instead of waiting their turn.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rowcall_common::spec::Side;
+use rowcall_common::{Code, Error};
+
+use crate::store::{PlanKey, ShardKey};
+
+const MAX_ATTEMPTS: u8 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_STALLS: u32 = 3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Work {
+    pub shard: ShardKey,
+    pub plan: PlanKey,
+    pub targets: Arc<[Side]>,
+    failures: u8,
+    /// How many shards the target had finished when this one first failed.
+    finished_before: u32,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Failure {
+    pub shard: ShardKey,
+    pub side: Side,
+    pub error: Error,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    ready: VecDeque<Work>,
+    paused: Vec<(Instant, Work)>,
+    health: HashMap<Side, Health>,
+    /// By plan and target; with no plan, for the whole job.
+    given_up: HashMap<(Option<PlanKey>, Side), Error>,
+    stalls: HashMap<PlanKey, u32>,
+    failures: Vec<Failure>,
+}
+
+#[derive(Default)]
+struct Health {
+    finished: u32,
+    in_trouble: bool,
+}
+
+impl Work {
+    pub(crate) fn new(shard: ShardKey, plan: PlanKey, targets: Arc<[Side]>) -> Self {
+        Self { shard, plan, targets, failures: 0, finished_before: 0 }
+    }
+
+    fn only_for(&self, targets: impl IntoIterator<Item = Side>) -> Self {
+        Self { targets: targets.into_iter().collect(), ..self.clone() }
+    }
+}
+
+impl Queue {
+    pub(super) fn push(&mut self, work: Work) {
+        let work = self.without_given_up(work);
+        self.ready.extend(work);
+    }
+
+    pub(super) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.ready.is_empty() && self.paused.is_empty()
+    }
+
+    /// Retries go first, since they show soonest whether a target is back.
+    pub(super) fn wake(&mut self, now: Instant) {
+        self.paused.extract_if(.., |(until, _)| *until <= now).for_each(|(_, work)| self.ready.push_front(work));
+    }
+
+    /// The next work, and how often its table has stalled.
+    pub(super) fn pop(&mut self) -> Option<(Work, u32)> {
+        let work = self.ready.pop_front()?;
+        let stalls = self.stalls.get(&work.plan).copied().unwrap_or(0);
+        let in_trouble = |side: &Side| self.health.get(side).is_some_and(|health| health.in_trouble);
+        let (troubled, healthy): (Vec<_>, Vec<_>) = work.targets.iter().copied().partition(in_trouble);
+        if troubled.is_empty() || healthy.is_empty() {
+            return Some((work, stalls));
+        }
+        self.ready.push_back(work.only_for(troubled));
+        Some((work.only_for(healthy), stalls))
+    }
+
+    pub(super) fn take_failures(&mut self) -> impl Iterator<Item = Failure> {
+        self.failures.drain(..)
+    }
+
+    pub(super) fn attempt_ended(
+        &mut self,
+        work: &Work,
+        stalls: u32,
+        error_of: impl Fn(Side) -> Option<Error>,
+        now: Instant,
+    ) {
+        let errors: Vec<_> = work.targets.iter().map(|side| (*side, error_of(*side))).collect();
+        let mut again = Vec::new();
+        for (side, error) in &errors {
+            let health = self.health.entry(*side).or_default();
+            let Some(error) = error else {
+                *health = Health { finished: health.finished + 1, in_trouble: false };
+                continue;
+            };
+            health.in_trouble |= error.code.is_passing() && error.code != Code::WorkerLost;
+            let finished = health.finished;
+            if error.code == Code::Stalled {
+                let most = self.stalls.entry(work.plan).or_default();
+                *most = (stalls + 1).clamp(*most, MAX_STALLS);
+            }
+            if error.code.is_passing() && work.failures + 1 < MAX_ATTEMPTS {
+                let finished_before = if work.failures == 0 { finished } else { work.finished_before };
+                again.push(Work { failures: work.failures + 1, finished_before, ..work.only_for([*side]) });
+                continue;
+            }
+            self.failures.push(Failure { shard: work.shard, side: *side, error: error.clone() });
+            let hopeless = finished == work.finished_before;
+            match error.code {
+                Code::Login => self.give_up(None, *side, error),
+                Code::Connection if hopeless => self.give_up(None, *side, error),
+                Code::Busy | Code::Stalled if hopeless => self.give_up(Some(work.plan), *side, error),
+                _ => {}
+            }
+        }
+        let until = now + FIRST_PAUSE * 2_u32.pow(work.failures.into());
+        for work in again {
+            let work = self.without_given_up(work);
+            self.paused.extend(work.map(|work| (until, work)));
+        }
+    }
+
+    fn give_up(&mut self, plan: Option<PlanKey>, side: Side, error: &Error) {
+        if self.given_up.insert((plan, side), error.clone()).is_some() {
+            return;
+        }
+        std::mem::take(&mut self.ready).into_iter().for_each(|work| self.push(work));
+        for (until, work) in std::mem::take(&mut self.paused) {
+            let work = self.without_given_up(work);
+            self.paused.extend(work.map(|work| (until, work)));
+        }
+    }
+
+    /// Fails the targets that were given up on, and returns the work that is left.
+    fn without_given_up(&mut self, work: Work) -> Option<Work> {
+        let error_of =
+            |side: Side| self.given_up.get(&(None, side)).or_else(|| self.given_up.get(&(Some(work.plan), side)));
+        let failure =
+            |side: &Side| error_of(*side).map(|error| Failure { shard: work.shard, side: *side, error: error.clone() });
+        let failures: Vec<_> = work.targets.iter().filter_map(failure).collect();
+        if failures.is_empty() {
+            return Some(work);
+        }
+        let rest = work.only_for(work.targets.iter().copied().filter(|side| error_of(*side).is_none()));
+        self.failures.extend(failures);
+        Some(rest).filter(|rest| !rest.targets.is_empty())
+    }
+}

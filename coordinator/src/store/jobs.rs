@@ -1,0 +1,184 @@
+//! Jobs, and their runs.
+
+use jiff::Timestamp;
+use rowcall_common::plan::Clock;
+use rowcall_common::report::{JobState, JobStatus, ShardCounts, Verdict};
+use rowcall_common::schema::TableName;
+use rowcall_common::spec::JobSpec;
+use rowcall_common::{Code, Error, Result};
+use rusqlite::{Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::{JobKey, Json, Store, json};
+
+pub(crate) struct JobRow {
+    pub key: JobKey,
+    pub id: String,
+    /// Without its secrets.
+    pub spec: JobSpec,
+    pub sealed_secrets: Vec<u8>,
+    pub state: JobState,
+    pub error: Option<Error>,
+    pub survey: Option<Survey>,
+    pub run: i64,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+}
+
+/// What the first run found the job to mean. A rerun keeps it, so its tables and window stay the same.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Survey {
+    pub clock: Clock,
+    pub tables: Vec<TablePair>,
+    pub source_schema: Option<String>,
+    pub schemas_not_compared: Vec<String>,
+    /// By side.
+    pub target_only_tables: std::collections::BTreeMap<usize, Vec<TableName>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct TablePair {
+    pub source: TableName,
+    /// `None` for each target's default schema.
+    pub target_schema: Option<String>,
+    /// The user named the target's schema, rather than the source's carrying over.
+    pub schema_is_named: bool,
+    pub target_name: String,
+}
+
+/// For display only: no verdict rests on it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Progress {
+    pub planning: bool,
+    pub shards: ShardCounts,
+    pub rows_read: u64,
+    pub rows_estimated: u64,
+    pub differences: u64,
+    pub waiting_for: Option<String>,
+}
+
+const STATUS: &str = "SELECT id, state, verdict, title, submitted, progress FROM jobs";
+
+impl Store {
+    pub(crate) fn insert_job(&self, id: &str, title: &str, spec: &JobSpec, sealed_secrets: &[u8]) -> Result<JobKey> {
+        self.insert(
+            "INSERT INTO jobs (id, title, spec, secrets, standalone, state, progress, run, submitted)
+             VALUES (?, ?, ?, ?, 0, ?, '{}', 0, ?)",
+            params![id, title, Json(spec), sealed_secrets, Json(JobState::Running), Json(Timestamp::now())],
+        )
+    }
+
+    /// `id` may be a unique prefix. Returns the key and the whole id.
+    pub(crate) fn find_job(&self, id: &str) -> Result<(JobKey, String)> {
+        let sql = "SELECT key, id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' AND ?1 <> '' LIMIT 2";
+        let mut found = self.rows(sql, [id.trim().to_lowercase()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        match found.pop() {
+            Some(job) if found.is_empty() => Ok(job),
+            Some(_) => Err(Code::Invalid.error(format!("several jobs begin with {id}; give more of the id"))),
+            None => Err(Code::NotFound.error(format!("no job {id}; `rowcall job list` shows the jobs"))),
+        }
+    }
+
+    pub(crate) fn job(&self, key: JobKey) -> Result<JobRow> {
+        self.row("SELECT * FROM jobs WHERE key = ?", [key], |row| {
+            Ok(JobRow {
+                key,
+                id: row.get("id")?,
+                spec: json(row, "spec")?,
+                sealed_secrets: row.get("secrets")?,
+                state: json(row, "state")?,
+                error: json(row, "error")?,
+                survey: json(row, "survey")?,
+                run: row.get("run")?,
+                started: json(row, "started")?,
+                finished: json(row, "finished")?,
+            })
+        })
+    }
+
+    pub(crate) fn status(&self, key: JobKey) -> Result<JobStatus> {
+        self.row(&format!("{STATUS} WHERE key = ?"), [key], status)
+    }
+
+    pub(crate) fn statuses(&self, before: JobKey, limit: u32) -> Result<Vec<JobStatus>> {
+        self.rows(&format!("{STATUS} WHERE key < ? ORDER BY key DESC LIMIT ?"), params![before, limit], status)
+    }
+
+    /// The jobs that a standalone coordinator was running when it stopped.
+    pub(crate) fn jobs_to_resume(&self) -> Result<Vec<JobKey>> {
+        self.rows(
+            "SELECT key FROM jobs WHERE standalone AND state = ? ORDER BY key",
+            [Json(JobState::Running)],
+            |row| row.get(0),
+        )
+    }
+
+    /// A resumed run keeps its number, and so its count of executed shards.
+    pub(crate) fn start_run(&self, key: JobKey, standalone: bool, resumed: bool) -> Result<()> {
+        self.write(
+            "UPDATE jobs SET state = ?2, standalone = ?3, verdict = NULL, error = NULL, finished = NULL,
+                 run = run + NOT ?4, started = iif(?4, started, ?5), cancel_requested = cancel_requested AND ?4
+             WHERE key = ?1",
+            params![key, Json(JobState::Running), standalone, resumed, Json(Timestamp::now())],
+        )?;
+        self.write("UPDATE results SET error = NULL WHERE job = ?", [key])?;
+        self.write("UPDATE units SET state = 0, error = NULL, ending = NULL WHERE job = ? AND ending IS NOT NULL AND state = 2", [key])
+            .map(drop)
+    }
+
+    pub(crate) fn end_run(&self, key: JobKey, state: JobState, error: Option<&Error>) -> Result<()> {
+        let sql = "UPDATE jobs SET state = ?, error = ?, finished = ? WHERE key = ?";
+        self.write(sql, params![Json(state), error.map(Json), Json(Timestamp::now()), key])?;
+        self.discard_uncounted_differences(key)
+    }
+
+    pub(crate) fn save_verdict(&self, key: JobKey, verdict: Verdict) -> Result<()> {
+        self.write("UPDATE jobs SET verdict = ? WHERE key = ?", params![Json(verdict), key]).map(drop)
+    }
+
+    pub(crate) fn save_progress(&self, key: JobKey, progress: &Progress) -> Result<()> {
+        self.write("UPDATE jobs SET progress = ? WHERE key = ?", params![Json(progress), key]).map(drop)
+    }
+
+    /// Also makes a result, not yet done, for each table and target that has none.
+    pub(crate) fn save_survey(&self, key: JobKey, survey: &Survey, sides: usize) -> Result<()> {
+        self.write("UPDATE jobs SET survey = ? WHERE key = ?", params![Json(survey), key])?;
+        for position in 0..survey.tables.len() as i64 {
+            for side in 1..sides as i64 {
+                self.write(
+                    "INSERT OR IGNORE INTO results (job, position, side) VALUES (?, ?, ?)",
+                    [key, position, side],
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a job that another process owns.
+    pub(crate) fn request_cancel(&self, key: JobKey) -> Result<()> {
+        self.write("UPDATE jobs SET cancel_requested = 1 WHERE key = ?", [key]).map(drop)
+    }
+
+    pub(crate) fn cancel_requested(&self, key: JobKey) -> Result<bool> {
+        self.row("SELECT cancel_requested FROM jobs WHERE key = ?", [key], |row| row.get(0))
+    }
+}
+
+fn status(row: &Row) -> rusqlite::Result<JobStatus> {
+    let Progress { planning, shards, rows_read, rows_estimated, differences, waiting_for } = json(row, "progress")?;
+    Ok(JobStatus {
+        job: row.get("id")?,
+        state: json(row, "state")?,
+        verdict: json(row, "verdict")?,
+        title: row.get("title")?,
+        submitted: json(row, "submitted")?,
+        planning,
+        shards,
+        rows_read,
+        rows_estimated,
+        differences,
+        waiting_for,
+    })
+}

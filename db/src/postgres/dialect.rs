@@ -1,0 +1,101 @@
+use std::fmt::Write;
+
+use rowcall_common::schema::Column;
+use rowcall_common::value::{Kind, Value};
+
+use super::digest;
+use crate::query::{Buckets, Comparison, Digest};
+use crate::sql::{Dialect, join};
+
+pub(super) struct Postgres;
+
+impl Dialect for Postgres {
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    fn cell(&self, column: &Column) -> String {
+        let name = self.quote(&column.name);
+        match (&column.kind, column.base_type.as_str()) {
+            // A cast to text would add /32 to a host's address.
+            (Kind::Other, "inet") => format!("abbrev({name})"),
+            // jsonb's binary form starts with a version byte.
+            (Kind::Other | Kind::Json, _) => format!("{name}::text"),
+            (Kind::Array(element), _) if matches!(**element, Kind::Other | Kind::Json) => format!("{name}::text[]"),
+            (Kind::Decimal, "money") => format!("{name}::numeric"),
+            _ => name,
+        }
+    }
+
+    fn literal(&self, value: &Value, column: &Column) -> Option<String> {
+        let typed = |type_name: &str| Some(format!("{}::{type_name}", string(value.text()?.as_bytes())));
+        match value {
+            Value::Int(number) if column.base_type != "money" => Some(number.to_string()),
+            // As an integer where it is one, or the server would cast an integer column and lose its index.
+            Value::Decimal(_) if column.kind == Kind::Int => {
+                let text = value.text()?;
+                let whole = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+                let whole = whole.map_or(&*text, |(whole, _)| whole).parse::<i64>();
+                whole.ok().map(|number| number.to_string()).or_else(|| typed("numeric"))
+            }
+            Value::Int(_) | Value::Decimal(_) if column.base_type == "money" => typed("numeric::money"),
+            Value::Decimal(_) => typed("numeric"),
+            Value::Real(_) => typed("float4"),
+            Value::Float(_) => typed("float8"),
+            Value::Date(_) => typed("pg_catalog.date"),
+            Value::Timestamp(_) => typed("timestamp"),
+            Value::Text(bytes) if bytes.contains(&0) || column.kind.is_time() => None,
+            Value::Text(bytes) => Some(format!("{}::{}", string(bytes), column.base_type)),
+            _ => typed(&column.base_type),
+        }
+    }
+
+    fn compare(&self, names: &[String], comparison: Comparison, literals: &[String]) -> String {
+        let row = format!("({}) {} ({})", names.join(", "), comparison.operator(), literals.join(", "));
+        if names.len() == 1 {
+            return row;
+        }
+        // A row comparison alone prunes no partitions.
+        let operator = if comparison == Comparison::Below { "<=" } else { ">=" };
+        format!("{} {operator} {} AND {row}", names[0], literals[0])
+    }
+
+    fn key_in(&self, names: &[String], keys: &[Vec<String>]) -> String {
+        match names {
+            [name] => format!("{name} IN ({})", join(keys.iter().map(|key| key.join(", ")), ", ")),
+            _ => {
+                let rows = join(keys.iter().map(|key| format!("({})", key.join(", "))), ", ");
+                format!("({}) IN (VALUES {rows})", names.join(", "))
+            }
+        }
+    }
+
+    fn digest(&self, digest: Digest, columns: &[Column]) -> String {
+        format!("sum({})", digest::row_hash(digest, columns))
+    }
+
+    fn bucket(&self, digest: Digest, buckets: Buckets) -> String {
+        match buckets {
+            Buckets::Spans { column, shift } => format!("({}::int8 >> {shift})", self.quote(&column.name)),
+            Buckets::Hashed { key, bits } => format!("({} & {})", digest::key_hash(digest, key), (1_u64 << bits) - 1),
+        }
+    }
+
+    fn bucket_in(&self, bucket: &str, bits: u32, numbers: &[i64]) -> String {
+        let mut bitmap = vec![0_u8; (1_usize << bits).div_ceil(8)];
+        numbers.iter().for_each(|&number| bitmap[number as usize / 8] |= 1 << (number % 8));
+        format!("get_bit(E'\\\\x{}'::bytea, {bucket}::int4) = 1", hex::encode(bitmap))
+    }
+}
+
+/// A string literal that means the same whatever `standard_conforming_strings` is.
+pub(super) fn string(text: impl AsRef<[u8]>) -> String {
+    let mut literal = "E'".to_owned();
+    for chunk in text.as_ref().utf8_chunks() {
+        literal += &chunk.valid().replace('\\', "\\\\").replace('\'', "''");
+        for byte in chunk.invalid() {
+            let _ = write!(literal, "\\x{byte:02x}");
+        }
+    }
+    literal + "'"
+}

@@ -1,0 +1,125 @@
+//! What to read, in no engine's words.
+
+use rowcall_common::Result;
+use rowcall_common::plan::{Plan, SidePlan};
+use rowcall_common::schema::{Column, TableName};
+use rowcall_common::shard::{Border, Range, leading_values};
+use rowcall_common::spec::Side;
+use rowcall_common::value::Value;
+
+#[derive(Clone)]
+pub struct Query<'a> {
+    pub table: &'a TableName,
+    pub output: Output<'a>,
+    /// All of them hold.
+    pub conditions: Vec<Condition<'a>>,
+    pub order_by: &'a [Column],
+    /// Return only the row at this offset.
+    pub only_row: Option<u64>,
+}
+
+#[derive(Clone)]
+pub enum Output<'a> {
+    Rows(&'a [Column]),
+    /// For each bucket that has rows: its number, their count, and a digest of them in one cell or more.
+    /// With no buckets there is always one row, for bucket 0.
+    Digests {
+        digest: Digest<'a>,
+        columns: &'a [Column],
+        buckets: Option<Buckets<'a>>,
+    },
+}
+
+/// One of the server's digests. All sides of a shard must use the same seed.
+#[derive(Clone, Copy)]
+pub struct Digest<'a> {
+    pub name: &'a str,
+    pub seed: u64,
+}
+
+/// Sorts rows into numbered buckets by their key.
+#[derive(Clone, Copy)]
+pub enum Buckets<'a> {
+    /// An integer shifted right, so that an index finds a bucket's rows again.
+    Spans { column: &'a Column, shift: u32 },
+    /// The low bits of a hash of the key.
+    Hashed { key: &'a [Column], bits: u32 },
+}
+
+#[derive(Clone)]
+pub enum Condition<'a> {
+    /// A user's SQL that has passed [`crate::Session::check_filter`].
+    Filter(&'a str),
+    Compare(&'a [Column], Comparison, Vec<Value<'a>>),
+    IsNull(&'a Column),
+    IsNotNull(&'a Column),
+    /// A key that the columns cannot hold matches nothing. NULL matches NULL.
+    KeyIn(&'a [Column], Vec<Vec<Value<'a>>>),
+    /// The integer is in one of these spans, ends included.
+    InSpans(&'a Column, Vec<(i64, i64)>),
+    /// The row is in one of these buckets of [`Buckets::Hashed`].
+    InBuckets {
+        digest: Digest<'a>,
+        key: &'a [Column],
+        bits: u32,
+        numbers: &'a [i64],
+    },
+}
+
+/// Of several columns, in dictionary order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Below,
+    AtLeast,
+    Above,
+}
+
+impl<'a> Query<'a> {
+    /// The whole table, whatever the job's filter and window.
+    pub fn all_rows(side: &'a SidePlan) -> Self {
+        let output = Output::Rows(&side.columns);
+        Self { table: &side.table.name, output, conditions: Vec::new(), order_by: &[], only_row: None }
+    }
+
+    /// The rows that the job asks about.
+    pub fn chosen_rows(plan: &'a Plan, side: Side) -> Self {
+        let side = &plan.sides[&side];
+        let mut query = Self::all_rows(side);
+        query.conditions.extend(plan.filter.as_deref().map(Condition::Filter));
+        if let (Some(window), Some(column)) = (&plan.window, &side.window_column) {
+            for (end, comparison) in [(&window.from, Comparison::AtLeast), (&window.to, Comparison::Below)] {
+                let value = end.as_ref().map(|end| vec![end.value(&column.kind)]);
+                query
+                    .conditions
+                    .extend(value.map(|value| Condition::Compare(std::slice::from_ref(column), comparison, value)));
+            }
+        }
+        query
+    }
+
+    /// The rows of one shard.
+    pub fn shard_rows(plan: &'a Plan, side: Side, range: &'a Range) -> Result<Self> {
+        Self::chosen_rows(plan, side).in_range(plan, side, range)
+    }
+
+    pub fn in_range(mut self, plan: &'a Plan, side: Side, range: &'a Range) -> Result<Self> {
+        match range {
+            Range::Nulls => self.conditions.extend(plan.sides[&side].shard_columns.iter().map(Condition::IsNull)),
+            Range::Between { from, to } => {
+                for (border, comparison) in [(from, Comparison::AtLeast), (to, Comparison::Below)] {
+                    if let Some(border) = border {
+                        self.conditions.push(Condition::border(plan, side, comparison, border)?);
+                    }
+                }
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl<'a> Condition<'a> {
+    pub fn border(plan: &'a Plan, side: Side, comparison: Comparison, border: &'a Border) -> Result<Self> {
+        let values = leading_values(&border.0, &plan.source().shard_columns)?;
+        Ok(Self::Compare(&plan.sides[&side].shard_columns, comparison, values))
+    }
+}

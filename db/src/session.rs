@@ -1,0 +1,71 @@
+//! The interface that every engine implements.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rowcall_common::Result;
+use rowcall_common::row::RowBatch;
+use rowcall_common::schema::{ListedTable, Server, Table, TableName};
+
+use crate::query::Query;
+
+/// How to read a table.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub table: &'a Table,
+    /// For the times in a user's filter.
+    pub time_zone: &'a str,
+    /// How long the server should keep the snapshot for a client that has gone silent.
+    pub patience: Duration,
+}
+
+/// One read-only connection. After an error, or a call that was dropped half way, only `close` is of use.
+#[async_trait]
+pub trait Session: Send {
+    fn server(&self) -> &Server;
+
+    /// Every table and view outside the system's own schemas, by schema and name.
+    async fn list_tables(&mut self) -> Result<Vec<ListedTable>>;
+
+    /// One answer for each name; `None` if the table is gone.
+    async fn describe(&mut self, names: &[TableName]) -> Result<Vec<Option<Table>>>;
+
+    /// Changes whenever a write commits. `None` if the server cannot tell.
+    async fn write_mark(&mut self) -> Result<Option<String>>;
+
+    /// Takes a snapshot, checks that the table is as it was described, and returns the snapshot's write mark.
+    async fn begin(&mut self, reading: Reading<'_>) -> Result<Option<String>>;
+
+    /// Fails unless `filter` is a single condition on `table`. Call it before a filter goes into any query.
+    async fn check_filter(&mut self, table: &TableName, filter: &str) -> Result<()>;
+
+    /// Whether the engine has a spelling for every value in the query.
+    fn can_run(&self, query: &Query<'_>) -> bool;
+
+    /// Starts a query in the snapshot. Read it to its end before the next.
+    async fn start(&mut self, query: &Query<'_>) -> Result<()>;
+
+    async fn next_batch(&mut self) -> Result<Option<RowBatch>>;
+
+    /// Ends the snapshot.
+    async fn end(&mut self) -> Result<()>;
+
+    /// From the call that begins a snapshot until one has ended it.
+    fn in_snapshot(&self) -> bool;
+
+    /// Whether the connection is known to be gone.
+    fn is_closed(&self) -> bool;
+
+    /// Cancels whatever is running on the server, and disconnects.
+    async fn close(self: Box<Self>);
+
+    /// For queries that return few rows.
+    async fn fetch(&mut self, query: &Query<'_>) -> Result<RowBatch> {
+        self.start(query).await?;
+        let mut rows = RowBatch::default();
+        while let Some(batch) = self.next_batch().await? {
+            batch.iter().for_each(|row| rows.push(row));
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,127 @@
+//! Turns a [`Query`] into SQL. An engine supplies only the words in which it differs.
+
+use rowcall_common::schema::{Column, TableName};
+use rowcall_common::value::Value;
+use rowcall_common::{Code, Result};
+
+use crate::query::{Buckets, Comparison, Condition, Digest, Output, Query};
+
+pub(crate) trait Dialect {
+    fn quote(&self, name: &str) -> String;
+
+    /// What to select to get the column's cell.
+    fn cell(&self, column: &Column) -> String;
+
+    /// An exact literal to compare with `column`, or `None` if the engine has no such value.
+    fn literal(&self, value: &Value, column: &Column) -> Option<String>;
+
+    /// `(a, b) >= (x, y)`, spelt so that the engine uses an index for it.
+    fn compare(&self, names: &[String], comparison: Comparison, literals: &[String]) -> String;
+
+    /// `(a, b) IN (…)`, likewise.
+    fn key_in(&self, names: &[String], keys: &[Vec<String>]) -> String;
+
+    /// The aggregates that digest a set of rows, in whatever order they come.
+    fn digest(&self, digest: Digest, columns: &[Column]) -> String;
+
+    /// The number of a row's bucket, as a 64-bit integer.
+    fn bucket(&self, digest: Digest, buckets: Buckets) -> String;
+
+    /// Whether `bucket`, which is below 2 to the `bits`, is among `numbers`.
+    fn bucket_in(&self, bucket: &str, bits: u32, numbers: &[i64]) -> String;
+
+    fn table(&self, table: &TableName) -> String {
+        format!("{}.{}", self.quote(&table.schema), self.quote(&table.name))
+    }
+}
+
+impl Comparison {
+    pub(crate) fn operator(self) -> &'static str {
+        match self {
+            Self::Below => "<",
+            Self::AtLeast => ">=",
+            Self::Above => ">",
+        }
+    }
+}
+
+pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
+    let output = match &query.output {
+        // Not every engine can select nothing.
+        Output::Rows([]) => "NULL".to_owned(),
+        Output::Rows(columns) => join(columns.iter().map(|column| dialect.cell(column)), ", "),
+        Output::Digests { digest, columns, buckets } => {
+            let bucket = buckets.map_or_else(|| "0".to_owned(), |buckets| dialect.bucket(*digest, buckets));
+            format!("{bucket}, count(*), {}", dialect.digest(*digest, columns))
+        }
+    };
+    let table = dialect.table(query.table);
+    let mut sql = format!("SELECT {output} FROM {table}");
+    if !query.conditions.is_empty() {
+        let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, each)).collect();
+        sql += &format!(" WHERE {}", conditions?.join(" AND "));
+    }
+    if matches!(query.output, Output::Digests { buckets: Some(_), .. }) {
+        sql += " GROUP BY 1";
+    }
+    if !query.order_by.is_empty() {
+        // Qualified, or a name would mean the selected cell, which may be the column cast to text.
+        let columns = query.order_by.iter().map(|column| format!("{table}.{}", dialect.quote(&column.name)));
+        sql += &format!(" ORDER BY {}", join(columns, ", "));
+    }
+    if let Some(offset) = query.only_row {
+        sql += &format!(" LIMIT 1 OFFSET {}", offset.min(i64::MAX as u64 - 1));
+    }
+    Ok(sql)
+}
+
+fn condition(dialect: &dyn Dialect, condition: &Condition) -> Result<String> {
+    let name = |column: &Column| dialect.quote(&column.name);
+    Ok(match condition {
+        // The line break ends any comment in the filter.
+        Condition::Filter(filter) => format!("({filter}\n)"),
+        Condition::IsNull(column) => format!("{} IS NULL", name(column)),
+        Condition::IsNotNull(column) => format!("{} IS NOT NULL", name(column)),
+        Condition::Compare(columns, comparison, values) => {
+            let literals = literals(dialect, columns, values).ok_or_else(|| {
+                Code::Unsupported.error(format!("{} cannot be compared with this bound", columns[0].name))
+            })?;
+            dialect.compare(&columns.iter().map(name).collect::<Vec<_>>(), *comparison, &literals)
+        }
+        Condition::KeyIn(columns, keys) => key_in(dialect, columns, keys),
+        Condition::InSpans(column, spans) => {
+            let name = name(column);
+            any(spans.iter().map(|(first, last)| format!("{name} BETWEEN {first} AND {last}")).collect())
+        }
+        Condition::InBuckets { digest, key, bits, numbers } => {
+            dialect.bucket_in(&dialect.bucket(*digest, Buckets::Hashed { key, bits: *bits }), *bits, numbers)
+        }
+    })
+}
+
+fn key_in(dialect: &dyn Dialect, columns: &[Column], keys: &[Vec<Value>]) -> String {
+    let names: Vec<_> = columns.iter().map(|column| dialect.quote(&column.name)).collect();
+    let (with_nulls, plain): (Vec<_>, Vec<_>) = keys.iter().partition(|key| key.iter().any(Value::is_null));
+    let plain: Vec<_> = plain.iter().filter_map(|key| literals(dialect, columns, key)).collect();
+    let mut alternatives = Vec::from_iter((!plain.is_empty()).then(|| dialect.key_in(&names, &plain)));
+    for key in with_nulls {
+        let parts = key.iter().zip(columns).zip(&names).map(|((value, column), name)| match value {
+            Value::Null => Some(format!("{name} IS NULL")),
+            value => dialect.literal(value, column).map(|literal| format!("{name} = {literal}")),
+        });
+        alternatives.extend(parts.collect::<Option<Vec<_>>>().map(|parts| parts.join(" AND ")));
+    }
+    any(alternatives)
+}
+
+fn literals(dialect: &dyn Dialect, columns: &[Column], values: &[Value]) -> Option<Vec<String>> {
+    values.iter().zip(columns).map(|(value, column)| dialect.literal(value, column)).collect()
+}
+
+fn any(alternatives: Vec<String>) -> String {
+    if alternatives.is_empty() { "1 = 0".to_owned() } else { format!("({})", alternatives.join(" OR ")) }
+}
+
+pub(crate) fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(separator)
+}

@@ -1,0 +1,170 @@
+//! One side of an attempt. A reader that fails stays failed, so that the other sides can go on without it.
+
+use std::future::Future;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use rowcall_common::plan::{Plan, SidePlan};
+use rowcall_common::row::RowBatch;
+use rowcall_common::shard::Range;
+use rowcall_common::spec::{SOURCE, Side};
+use rowcall_common::{Error, Result};
+use rowcall_db::{Link, Query, Reading, Session, within};
+
+use crate::slot::Attempt;
+use crate::sort::{SortedRows, Sorter};
+
+/// A side can idle in its snapshot for as long as the others take.
+const IDLE_PATIENCE_FACTOR: u32 = 30;
+/// Shared among the sides of a shard.
+const SORT_MEMORY: usize = 12 << 20;
+
+pub(crate) struct Reader<'a> {
+    pub side: Side,
+    pub plan: &'a Plan,
+    link: &'a mut Link,
+    patience: Duration,
+    sort_memory: usize,
+    /// Counts the rows that the server sends.
+    pub progress: Option<&'a AtomicU64>,
+    sorted: Option<SortedRows>,
+    pub error: Option<Error>,
+}
+
+impl<'a> Reader<'a> {
+    /// The source's reader, then the targets'.
+    pub(crate) fn all(attempt: &Attempt<'a>, links: &'a mut [Link]) -> Vec<Self> {
+        let Attempt { plan, task, .. } = *attempt;
+        let links = links.iter_mut().enumerate().filter(|(side, _)| *side == SOURCE || task.targets.contains(side));
+        let reader = |(side, link)| Self {
+            side,
+            plan,
+            link,
+            patience: patience(attempt, &plan.sides[&side]),
+            sort_memory: SORT_MEMORY / (task.targets.len() + 1),
+            progress: None,
+            sorted: None,
+            error: None,
+        };
+        links.map(reader).collect()
+    }
+
+    pub(crate) fn own(&self) -> &'a SidePlan {
+        &self.plan.sides[&self.side]
+    }
+
+    /// Records the first error, naming the database.
+    pub(crate) fn fail(&mut self, error: Error) -> Error {
+        self.error.get_or_insert_with(|| error.within(self.link.label())).clone()
+    }
+
+    fn session(&mut self) -> Result<&mut Box<dyn Session>> {
+        self.error.clone().map_or_else(|| self.link.session(), Err)
+    }
+
+    /// Takes a snapshot. Returns whether the server has been written to since the run began.
+    pub(crate) async fn begin(&mut self) -> Result<bool> {
+        if self.error.is_none() {
+            within(self.patience, self.link.connect()).await?;
+        }
+        let (own, patience) = (self.own(), self.patience);
+        let reading =
+            Reading { table: &own.table, time_zone: &self.plan.time_zone, patience: patience * IDLE_PATIENCE_FACTOR };
+        let mark = within(patience, self.session()?.begin(reading)).await?;
+        Ok(mark.is_none() || mark != own.write_mark)
+    }
+
+    pub(crate) async fn end(&mut self) -> Result<()> {
+        if self.session()?.in_snapshot() {
+            within(self.patience, self.session()?.end()).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn start(&mut self, query: &Query<'_>) -> Result<()> {
+        self.sorted = None;
+        within(self.patience, self.session()?.start(query)).await
+    }
+
+    pub(crate) async fn next_batch(&mut self) -> Result<Option<RowBatch>> {
+        if let Some(sorted) = &mut self.sorted {
+            // Nothing here waits, and the worker's heartbeat shares the thread.
+            tokio::task::yield_now().await;
+            return sorted.next_batch();
+        }
+        let batch = within(self.patience, self.session()?.next_batch()).await?;
+        if let (Some(progress), Some(batch)) = (self.progress, &batch) {
+            progress.fetch_add(batch.len() as u64, Ordering::Relaxed);
+        }
+        Ok(batch)
+    }
+
+    /// Reads the query through, ends the snapshot, and returns the rows whose keys `keep` accepts, in key order.
+    pub(crate) async fn sort(
+        &mut self,
+        query: &Query<'_>,
+        keep: &(dyn Fn(&[u8]) -> bool + Sync),
+    ) -> Result<SortedRows> {
+        let codec = self.plan.key_codec(self.side)?;
+        let mut sorter = Sorter::new(self.sort_memory);
+        let mut key = Vec::new();
+        self.start(query).await?;
+        while let Some(batch) = self.next_batch().await? {
+            for row in batch.iter() {
+                key.clear();
+                codec.write_key(row, &mut key)?;
+                if keep(&key) {
+                    sorter.push(&key, row)?;
+                }
+            }
+        }
+        self.end().await?;
+        sorter.finish()
+    }
+
+    /// Makes [`Self::next_batch`] give the query's rows in key order.
+    pub(crate) async fn start_in_key_order(&mut self, mut query: Query<'_>, by_server: bool) -> Result<()> {
+        if by_server {
+            query.order_by = &self.own().columns[..self.plan.layout.key_len()];
+            return self.start(&query).await;
+        }
+        self.sorted = Some(self.sort(&query, &|_| true).await?);
+        Ok(())
+    }
+}
+
+fn patience(attempt: &Attempt, side: &SidePlan) -> Duration {
+    let Attempt { plan, task, .. } = attempt;
+    let whole_table = plan.filter.is_some() || task.shard.range == Range::Between { from: None, to: None };
+    let rows = if whole_table { side.table.estimated_rows.max(task.shard.rows) } else { task.shard.rows };
+    plan.patience(side, rows, task.stalls)
+}
+
+/// Runs one step for each reader at once, the source's first in the list. Stops if the source's fails.
+pub(crate) async fn together<T>(steps: Vec<impl Future<Output = Result<T>>>) -> Vec<Result<T>> {
+    let mut steps = steps.into_iter();
+    let source = try_join_all(steps.next());
+    match futures::try_join!(source, async { Ok(join_all(steps).await) }) {
+        Ok((source, targets)) => source.into_iter().map(Ok).chain(targets).collect(),
+        Err(error) => vec![Err(error)],
+    }
+}
+
+/// Records each reader's failure, and gives `None` in its place. Fails if there is nothing left to compare.
+pub(crate) fn survivors<T>(readers: &mut [Reader], results: Vec<Result<T>>) -> Result<Vec<Option<T>>> {
+    let each = readers.iter_mut().zip(results);
+    let values = each.map(|(reader, result)| result.map_err(|error| reader.fail(error)).ok()).collect();
+    check_worth_going_on(readers)?;
+    Ok(values)
+}
+
+pub(crate) fn check_worth_going_on(readers: &[Reader]) -> Result<()> {
+    let every_target_failed = readers[1..].iter().all(|reader| reader.error.is_some());
+    let fatal = if every_target_failed {
+        readers.iter().find_map(|reader| reader.error.clone())
+    } else {
+        readers[0].error.clone()
+    };
+    fatal.map_or(Ok(()), Err)
+}
