@@ -1,5 +1,6 @@
 //! Plans, dispatches and stores jobs, and serves the API.
 
+pub mod api;
 mod dispatcher;
 mod planner;
 mod report;

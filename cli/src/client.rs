@@ -1,0 +1,107 @@
+//! The job API in the domain's types.
+
+use std::error::Error as _;
+
+use futures::{Stream, TryStreamExt};
+use rowcall_common::report::{JobStatus, Report};
+use rowcall_common::spec::JobSpec;
+use rowcall_common::{Code, Error, Result};
+use rowcall_proto::v1::job_event::Event;
+use rowcall_proto::v1::jobs_client::JobsClient;
+use rowcall_proto::{MAX_MESSAGE_BYTES, v1};
+use tonic::transport::Channel;
+use tonic::{Response, Status};
+
+use crate::cluster::COORDINATOR_VARIABLE;
+
+#[derive(Clone)]
+pub struct Client {
+    jobs: JobsClient<Channel>,
+    /// `None` if the coordinator is in this process.
+    url: Option<String>,
+}
+
+impl Client {
+    pub fn new(channel: Channel, url: Option<&str>) -> Self {
+        Self { jobs: JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES), url: url.map(Into::into) }
+    }
+
+    /// What the user would type to do `verb` to this job, through the same coordinator.
+    pub fn command(&self, verb: &str, job: &str) -> String {
+        match &self.url {
+            Some(url) if std::env::var(COORDINATOR_VARIABLE).as_ref() != Ok(url) => {
+                format!("rowcall job {verb} {job} --coordinator {url}")
+            }
+            _ => format!("rowcall job {verb} {job}"),
+        }
+    }
+
+    pub async fn submit(&self, spec: JobSpec) -> Result<String> {
+        Ok(self.answer(self.jobs.clone().submit_job(v1::SubmitJobRequest::from(spec)).await)?.job)
+    }
+
+    pub async fn status(&self, job: &str) -> Result<JobStatus> {
+        self.answer(self.jobs.clone().get_job(v1::GetJobRequest { job: job.into() }).await)?.try_into()
+    }
+
+    /// Ends when the job does.
+    pub async fn watch(&self, job: &str) -> Result<impl Stream<Item = Result<JobStatus>>> {
+        let request = v1::WatchJobRequest { job: job.into(), shards: false };
+        let events = self.answer(self.jobs.clone().watch_job(request).await)?;
+        Ok(events.map_err(|status| self.error(status)).try_filter_map(|event| {
+            std::future::ready(match event.event {
+                Some(Event::Status(status)) => status.try_into().map(Some),
+                _ => Ok(None),
+            })
+        }))
+    }
+
+    pub async fn report(&self, job: &str) -> Result<Report> {
+        self.answer(self.jobs.clone().get_report(v1::GetReportRequest { job: job.into() }).await)?.try_into()
+    }
+
+    pub async fn differences(&self, request: v1::ListDifferencesRequest) -> Result<v1::ListDifferencesResponse> {
+        self.answer(self.jobs.clone().list_differences(request).await)
+    }
+
+    /// Newest first.
+    pub async fn list(&self, limit: u32) -> Result<Vec<JobStatus>> {
+        let mut jobs = Vec::new();
+        let mut page_token = String::new();
+        loop {
+            let request = v1::ListJobsRequest { page_size: limit - jobs.len() as u32, page_token };
+            let page = self.answer(self.jobs.clone().list_jobs(request).await)?;
+            for job in page.jobs {
+                jobs.push(job.try_into()?);
+            }
+            if page.next_page_token.is_empty() || jobs.len() >= limit as usize {
+                return Ok(jobs);
+            }
+            page_token = page.next_page_token;
+        }
+    }
+
+    pub async fn cancel(&self, job: &str) -> Result<()> {
+        self.answer(self.jobs.clone().cancel_job(v1::CancelJobRequest { job: job.into() }).await).map(drop)
+    }
+
+    /// Returns the whole id.
+    pub async fn rerun(&self, job: &str) -> Result<String> {
+        Ok(self.answer(self.jobs.clone().rerun_job(v1::RerunJobRequest { job: job.into() }).await)?.job)
+    }
+
+    fn answer<T>(&self, reply: Result<Response<T>, Status>) -> Result<T> {
+        reply.map(Response::into_inner).map_err(|status| self.error(status))
+    }
+
+    fn error(&self, status: Status) -> Error {
+        // Only a failure of the transport has a source, and its root says the most.
+        let cause = std::iter::successors(status.source(), |&cause| cause.source()).last();
+        match (cause, &self.url) {
+            (Some(cause), Some(url)) => Code::Connection.error(format!(
+                "no answer from the coordinator at {url}: {cause}; check that `rowcall coordinator` is running there"
+            )),
+            _ => rowcall_proto::error(status),
+        }
+    }
+}

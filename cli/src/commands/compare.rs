@@ -1,0 +1,129 @@
+//! `rowcall compare`.
+
+use clap::ValueEnum;
+use rowcall_common::Result;
+use rowcall_common::spec::{Database, JobSpec, Method};
+use rowcall_db::address::{self, Environment};
+
+use super::flags::{self, LoadFlags, RowFlags};
+use crate::Exit;
+use crate::follow::{self, RunArguments, Start};
+
+const AFTER_HELP: &str = "\
+Examples:
+  rowcall compare postgres://db1/shop postgres://db2/shop
+  rowcall compare main=postgres://db1/shop replica=postgres://db2/shop --table orders --diffs orders.csv
+  rowcall compare $SOURCE $TARGET --table events --time-column created --from -24h
+
+Exit status:
+  0  everything was read and is equal
+  1  everything was read and something differs
+  2  something was not checked, or the command was wrong";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Arguments {
+    /// The database that is right: a URL, or LABEL=URL to name it in reports
+    source: String,
+
+    /// Its copies, in the same form
+    #[arg(required = true, value_name = "TARGET")]
+    targets: Vec<String>,
+
+    /// A table or a glob; OTHER is its name in the targets. Repeatable [default: all of the source's schema]
+    #[arg(long = "table", value_name = "NAME[=OTHER]", help_heading = "Tables and columns")]
+    tables: Vec<String>,
+
+    /// Compare every schema
+    #[arg(long, help_heading = "Tables and columns")]
+    all_schemas: bool,
+
+    /// The columns that identify a row [default: the primary key, else a non-null unique index, else the whole row]
+    #[arg(long, value_name = "A,B", help_heading = "Tables and columns")]
+    key: Vec<String>,
+
+    /// Compare only these columns
+    #[arg(long, value_name = "A,B", help_heading = "Tables and columns")]
+    columns: Vec<String>,
+
+    /// Leave these columns out
+    #[arg(long, value_name = "A,B", help_heading = "Tables and columns")]
+    ignore: Vec<String>,
+
+    /// Accept these changes: newlines, trailing-spaces, empty-is-null, case, float=1e-9, time=1ms.
+    /// COLUMN:RULE limits one to a column
+    #[arg(long, value_name = "LIST", help_heading = "Tables and columns")]
+    tolerate: Vec<String>,
+
+    #[command(flatten)]
+    rows: RowFlags,
+
+    #[command(flatten)]
+    load: LoadFlags,
+
+    /// Whether the databases send rows or hashes. The answer is the same
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Shards and load")]
+    method: MethodFlag,
+
+    #[command(flatten)]
+    run: RunArguments,
+
+    /// Keep row values out of the store and every output
+    #[arg(long, help_heading = "Output")]
+    no_values: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum MethodFlag {
+    #[default]
+    Auto,
+    Rows,
+    Hash,
+}
+
+pub async fn run(arguments: Arguments, url: Option<&str>) -> Result<Exit> {
+    let start = arguments.spec().map(|spec| Start::Submit(Box::new(spec)));
+    follow::run(start, arguments.run, url).await
+}
+
+impl Arguments {
+    fn spec(&self) -> Result<JobSpec> {
+        let spec = JobSpec {
+            databases: self.databases()?,
+            tables: self.tables.iter().map(|text| flags::table(text)).collect::<Result<_>>()?,
+            all_schemas: self.all_schemas,
+            key: flags::list("--key", &self.key)?,
+            columns: flags::list("--columns", &self.columns)?,
+            ignore: flags::list("--ignore", &self.ignore)?,
+            filter: self.rows.filter.clone(),
+            window: self.rows.window()?,
+            time_zone: self.rows.time_zone.clone(),
+            tolerate: flags::list("--tolerate", &self.tolerate)?,
+            shard_by: self.load.shard_by(),
+            shard_rows: self.load.shard_rows,
+            method: match self.method {
+                MethodFlag::Auto => Method::Auto,
+                MethodFlag::Rows => Method::Rows,
+                MethodFlag::Hash => Method::Hash,
+            },
+            no_values: self.no_values,
+            limits: self.load.limits()?,
+        };
+        spec.validate()?;
+        Ok(spec)
+    }
+
+    fn databases(&self) -> Result<Vec<Database>> {
+        let environment = Environment::of_process();
+        let resolve = |(side, text): (usize, &String)| {
+            let default_label = match side {
+                0 => "source".to_owned(),
+                _ if self.targets.len() == 1 => "target".to_owned(),
+                _ => format!("target{side}"),
+            };
+            let (label, url) = address::split_label(text);
+            address::resolve(label.unwrap_or(&default_label), url, &environment)
+        };
+        std::iter::once(&self.source).chain(&self.targets).enumerate().map(resolve).collect()
+    }
+}

@@ -1,0 +1,7 @@
+//! One file for each subcommand, and the flags that they share.
+
+pub mod compare;
+pub mod coordinator;
+mod flags;
+pub mod job;
+pub mod worker;

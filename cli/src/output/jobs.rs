@@ -1,0 +1,59 @@
+//! The text of `job list` and `job show`.
+
+use console::Alignment::{Left, Right};
+use jiff::tz::TimeZone;
+use rowcall_common::report::{JobState, JobStatus, Verdict};
+
+use super::text::{self, number, printable};
+
+pub fn list(jobs: &[JobStatus]) -> String {
+    if jobs.is_empty() {
+        return "No jobs yet. `rowcall compare SOURCE TARGET` starts one.\n".into();
+    }
+    let mut rows = vec![text::header(&["job", "submitted", "state", "verdict", "differences", "what"])];
+    rows.extend(jobs.iter().map(|job| {
+        let title = printable(&job.title).into_owned();
+        vec![job.job.clone(), submitted(job), state(job.state).into(), verdict(job), number(job.differences), title]
+    }));
+    text::table(&rows, &[Left, Left, Left, Left, Right])
+}
+
+/// `command` gives what to type for a verb of `rowcall job`.
+pub fn show(job: &JobStatus, command: impl Fn(&str) -> String) -> String {
+    let mut fields = vec![
+        ("job", job.job.clone()),
+        ("what", printable(&job.title).into_owned()),
+        ("submitted", submitted(job)),
+        ("state", state(job.state).into()),
+    ];
+    fields.extend(job.waiting_for.as_deref().map(|reason| ("waiting for", printable(reason).into_owned())));
+    fields.extend([
+        ("verdict", verdict(job)),
+        ("progress", text::shards(job.shards) + if job.planning { ", more being planned" } else { "" }),
+        ("rows read", number(job.rows_read)),
+        ("differences", number(job.differences)),
+    ]);
+    fields.push(match job.verdict {
+        None => ("to follow it", command("wait")),
+        Some(Verdict::Incomplete) => ("to finish it", command("rerun")),
+        Some(_) => ("the report", command("report")),
+    });
+    text::fields(fields)
+}
+
+pub fn state(state: JobState) -> &'static str {
+    match state {
+        JobState::Running => "running",
+        JobState::Finished => "finished",
+        JobState::Cancelled => "cancelled",
+        JobState::Interrupted => "interrupted",
+    }
+}
+
+fn verdict(job: &JobStatus) -> String {
+    job.verdict.map_or("-".into(), |verdict| text::verdict(verdict).to_string())
+}
+
+fn submitted(job: &JobStatus) -> String {
+    TimeZone::system().to_datetime(job.submitted).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

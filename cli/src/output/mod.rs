@@ -1,0 +1,16 @@
+//! Everything that a command prints or writes.
+
+mod difference;
+pub mod export;
+pub mod jobs;
+pub mod progress;
+pub mod summary;
+pub mod terminal;
+mod text;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}

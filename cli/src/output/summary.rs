@@ -1,0 +1,310 @@
+//! A report for a person. What needs attention comes first, and the verdict last, where the eye lands.
+
+use std::collections::HashSet;
+use std::io::{IsTerminal, stdout};
+
+use console::Alignment::{Left, Right};
+use console::{Term, style, truncate_str};
+use rowcall_common::report::{Counts, JobState, Report, Scope, TableResult, Verdict};
+use rowcall_common::{Code, Error, Result};
+use rowcall_proto::v1::ListDifferencesRequest;
+
+use super::text::{self, count, number, printable, some_of};
+use super::{Format, difference, jobs, terminal};
+use crate::client::Client;
+
+/// How many results get sample differences, and how many each gets.
+const SAMPLED_RESULTS: usize = 3;
+const SAMPLES: u32 = 5;
+
+/// At a glance: how many results get a line, how many get notes, and how many items of a list are named.
+const GLANCE_RESULTS: usize = 12;
+const GLANCE_NOTES: usize = 6;
+const GLANCE_ITEMS: usize = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// About a screen, however many tables there are.
+    Glance,
+    Whole,
+}
+
+impl Detail {
+    fn limit(self, at_a_glance: usize) -> usize {
+        if self == Self::Glance { at_a_glance } else { usize::MAX }
+    }
+}
+
+/// Prints the report on standard output, and its errors on standard error.
+pub async fn print(client: &Client, report: &Report, format: Format, detail: Detail) -> Result<()> {
+    let summary = Summary::new(report, detail);
+    let errors = summary.errors();
+    if format == Format::Json {
+        errors.iter().for_each(terminal::error);
+        return terminal::print_json(report);
+    }
+    // A job that was refused has nothing to show but why.
+    if report.results.is_empty() && report.state == JobState::Finished && !errors.is_empty() {
+        errors.iter().for_each(terminal::error);
+        if !report.error.as_ref().is_some_and(|error| error.code.is_passing()) {
+            return Ok(());
+        }
+        return terminal::print(&summary.next_commands(|verb| client.command(verb, &report.job)));
+    }
+
+    let mut sections = vec![summary.databases(), summary.results()];
+    let mut sampled = 0;
+    for result in summary.results_with_notes() {
+        let mut samples = Vec::new();
+        if result.counts.differences() > 0 && sampled < SAMPLED_RESULTS {
+            sampled += 1;
+            samples = sample(client, &report.job, result).await?;
+        }
+        sections.push(summary.notes(result, samples));
+    }
+    sections.push(summary.conditions());
+    sections.retain(|section| !section.is_empty());
+    terminal::print(&(sections.join("\n") + "\n"))?;
+    errors.iter().for_each(terminal::error);
+    let gap = if errors.is_empty() { "" } else { "\n" };
+    let next = summary.next_commands(|verb| client.command(verb, &report.job));
+    terminal::print(&format!("{gap}{}{next}", summary.verdict()))
+}
+
+/// Anything but a terminal may be a log, so it gets keys without values, and nothing where the whole row is the key.
+async fn sample(client: &Client, job: &str, result: &TableResult) -> Result<Vec<String>> {
+    let on_terminal = stdout().is_terminal();
+    if !on_terminal && result.key.is_empty() {
+        return Ok(Vec::new());
+    }
+    let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
+    let request = ListDifferencesRequest {
+        job: job.into(),
+        table: Some(format!("{}.{}", quoted(&result.schema), quoted(&result.table))),
+        target: Some(result.target.clone()),
+        page_size: SAMPLES,
+        page_token: String::new(),
+    };
+    // Two lines of the screen at most: a keyless row can be of any length.
+    let width = 2 * usize::from(Term::stdout().size().1).max(40) - 2;
+    let mut lines = Vec::new();
+    for group in client.differences(request).await?.groups {
+        for difference in &group.differences {
+            lines.push(truncate_str(&difference::line(difference, &group.columns, on_terminal), width, "…").into());
+        }
+    }
+    Ok(lines)
+}
+
+struct Summary<'a> {
+    report: &'a Report,
+    detail: Detail,
+    several_schemas: bool,
+    /// The results that get a line of their own.
+    listed: Vec<&'a TableResult>,
+    unlisted: Vec<&'a TableResult>,
+}
+
+impl<'a> Summary<'a> {
+    fn new(report: &'a Report, detail: Detail) -> Self {
+        let mut listed: Vec<_> = report.results.iter().collect();
+        let mut unlisted = Vec::new();
+        if listed.len() > detail.limit(GLANCE_RESULTS) {
+            // Differences first: one target that is down makes hundreds of incomplete results, all alike.
+            listed.sort_by_key(|result| (result.verdict == Verdict::Equal, !differs(result)));
+            let unequal = listed.partition_point(|result| result.verdict != Verdict::Equal);
+            unlisted = listed.split_off(unequal.min(GLANCE_RESULTS));
+        }
+        let several_schemas = report.results.iter().any(|result| result.schema != report.results[0].schema);
+        Self { report, detail, several_schemas, listed, unlisted }
+    }
+
+    fn name(&self, result: &TableResult) -> String {
+        if self.several_schemas { format!("{}.{}", result.schema, result.table) } else { result.table.clone() }
+    }
+
+    fn some_of(&self, items: &[String]) -> String {
+        some_of(items, self.detail.limit(GLANCE_ITEMS))
+    }
+
+    fn databases(&self) -> String {
+        text::fields(self.report.databases.iter().map(|db| (&*db.label, printable(&db.url).into_owned())).collect())
+    }
+
+    fn results(&self) -> String {
+        let titles = ["table", "target", "verdict", "source rows", "target rows", "missing", "extra", "changed"];
+        let mut rows = vec![text::header(&titles)];
+        for result in &self.listed {
+            let Counts { source_rows, target_rows, missing, extra, changed, .. } = result.counts;
+            let name = printable(&self.name(result)).into_owned();
+            let mut row = vec![name, result.target.clone(), text::verdict(result.verdict).to_string()];
+            // Zeros would read as a finding where nothing was read.
+            let unread = result.verdict != Verdict::Equal && result.counts == Counts::default();
+            let cell = |n| if unread { "-".into() } else { number(n) };
+            row.extend([source_rows, target_rows, missing, extra, changed].map(cell));
+            rows.push(row);
+        }
+        let alignments = [Left, Left, Left, Right, Right, Right, Right, Right];
+        let mut lines = if self.listed.is_empty() { String::new() } else { text::table(&rows, &alignments) };
+        for target in self.report.databases.iter().skip(1).map(|database| &database.label) {
+            for verdict in [Verdict::Different, Verdict::Incomplete, Verdict::Equal] {
+                let alike = |result: &&&TableResult| result.target == *target && result.verdict == verdict;
+                let tables = self.unlisted.iter().filter(alike).count() as u64;
+                let rows = self.unlisted.iter().filter(alike).map(|result| result.counts.source_rows).sum();
+                if tables > 0 {
+                    let noun = if self.listed.iter().any(|result| alike(&result)) { "more table" } else { "table" };
+                    let (tables, verdict, rows) = (count(tables, noun), text::verdict(verdict), count(rows, "row"));
+                    lines += &format!("{target}: {tables} {verdict} ({rows} read)\n");
+                }
+            }
+        }
+        lines
+    }
+
+    fn results_with_notes(&self) -> Vec<&'a TableResult> {
+        let has_notes = |result: &&TableResult| differs(result) || !result.structure.is_empty();
+        let results = self.listed.iter().chain(&self.unlisted).copied();
+        results.filter(has_notes).take(self.detail.limit(GLANCE_NOTES)).collect()
+    }
+
+    fn notes(&self, result: &TableResult, samples: Vec<String>) -> String {
+        let limit = self.detail.limit(GLANCE_ITEMS);
+        let mut structure: Vec<_> = result.structure.iter().collect();
+        structure.sort_by_key(|note| !note.is_difference);
+        let mut lines: Vec<_> =
+            structure.iter().take(limit).map(|note| printable(&note.message).into_owned()).collect();
+        if structure.len() > limit {
+            lines.push(format!("and {} on its structure", count((structure.len() - limit) as u64, "more note")));
+        }
+        let unshown = result.counts.differences().saturating_sub(samples.len() as u64);
+        if !samples.is_empty() {
+            lines.extend(samples);
+            lines.extend((unshown > 0).then(|| format!("and {} more", number(unshown))));
+        }
+        if unshown > 0 && !result.changed_columns.is_empty() {
+            let columns = result.changed_columns.iter();
+            let columns: Vec<_> = columns.map(|c| format!("{} ({})", c.column, count(c.rows, "row"))).collect();
+            lines.push(format!("changed columns: {}", self.some_of(&columns)));
+        }
+        if lines.is_empty() {
+            return String::new();
+        }
+        let title = style(format!("{} in {}", printable(&self.name(result)), result.target)).bold();
+        format!("{title}\n  {}\n", lines.join("\n  "))
+    }
+
+    /// All that qualifies the verdict.
+    fn conditions(&self) -> String {
+        let report = self.report;
+        let mut fields = Vec::new();
+        fields.extend(report.filter.as_deref().map(|filter| ("where", printable(filter).into_owned())));
+        if let Some(window) = &report.window {
+            let from = window.from.as_ref().map(|from| format!(" from {from}")).unwrap_or_default();
+            let to = window.to.as_ref().map(|to| format!(" before {to}")).unwrap_or_default();
+            fields.push(("window", format!("{}{from}{to}", printable(&window.column))));
+        }
+        fields.extend(report.time_zone.as_deref().map(|zone| ("time zone", printable(zone).into_owned())));
+        if !report.tolerated.is_empty() {
+            let rows = count(report.results.iter().map(|result| result.counts.tolerated).sum(), "row");
+            fields.push(("tolerated", format!("{} ({rows})", some_of(&report.tolerated, usize::MAX))));
+        }
+        let lists = [
+            ("ignored columns", &report.ignored),
+            ("schemas not compared", &report.schemas_not_compared),
+            ("only in a target", &report.target_only_tables),
+        ];
+        fields.extend(
+            lists.iter().filter(|(_, items)| !items.is_empty()).map(|(name, items)| (*name, self.some_of(items))),
+        );
+        let limit = self.detail.limit(GLANCE_NOTES);
+        let mut hints: Vec<_> = report.hints.iter().take(limit).map(|hint| printable(hint).into_owned()).collect();
+        if report.hints.len() > limit {
+            hints.push(format!("and {} more", report.hints.len() - limit));
+        }
+        text::fields(fields) + &text::fields(hints.into_iter().map(|hint| ("hint", hint)).collect())
+    }
+
+    /// Each cause once, with the tables that it struck. A cancelled job's state speaks for itself.
+    fn errors(&self) -> Vec<Error> {
+        let mut causes: Vec<(&Error, &str, Vec<String>)> = Vec::new();
+        for result in &self.report.results {
+            let Some(error) = &result.error else { continue };
+            match causes.iter_mut().find(|(cause, target, _)| *cause == error && *target == result.target) {
+                Some((_, _, tables)) => tables.push(self.name(result)),
+                None => causes.push((error, &result.target, vec![self.name(result)])),
+            }
+        }
+        let mut errors: Vec<_> = self.report.error.iter().cloned().collect();
+        for (cause, target, tables) in
+            causes.into_iter().filter(|(cause, ..)| Some(*cause) != self.report.error.as_ref())
+        {
+            errors.push(cause.clone().within(format!("{} in {target}", some_of(&tables, self.detail.limit(2)))));
+        }
+        errors.retain(|error| error.code != Code::Cancelled);
+        let limit = self.detail.limit(GLANCE_NOTES);
+        if errors.len() > limit + 1 {
+            let more = errors.split_off(limit);
+            errors.push(more[0].code.error(format!("and {} more, which the report holds", more.len())));
+        }
+        errors
+    }
+
+    fn verdict(&self) -> String {
+        let report = self.report;
+        let tables = |chosen: &dyn Fn(&TableResult) -> bool| {
+            let results = report.results.iter().filter(|result| chosen(result));
+            results.map(|result| (&result.schema, &result.table)).collect::<HashSet<_>>().len() as u64
+        };
+        let all = tables(&|_| true);
+        let share =
+            |some| if all == 1 { count(1, "table") } else { format!("{} of {}", number(some), count(all, "table")) };
+
+        let mut findings = Vec::new();
+        if report.state != JobState::Finished {
+            findings.push(format!("{} with {}", jobs::state(report.state), text::shards(report.shards)));
+        } else if report.verdict == Verdict::Incomplete {
+            findings
+                .push(format!("{} not fully checked", share(tables(&|result| result.verdict == Verdict::Incomplete))));
+        }
+        if report.verdict == Verdict::Equal {
+            let first_target = report.results.iter().filter(|result| result.target == report.results[0].target);
+            let rows = count(first_target.map(|result| result.counts.source_rows).sum(), "row");
+            findings.push(format!("{rows} in {}", count(all, "table")));
+        } else if report.results.iter().any(differs) {
+            let structure = report.results.iter().flat_map(|result| &result.structure);
+            let differences = self.row_differences() + structure.filter(|note| note.is_difference).count() as u64;
+            findings.push(format!("{} in {}", count(differences, "difference"), share(tables(&differs))));
+        }
+        let scope = if report.scope == Scope::Filtered { ", within the filter" } else { "" };
+        let time = report.started.zip(report.finished).map_or(String::new(), |(started, finished)| {
+            format!(", {:.2} s", finished.duration_since(started).as_secs_f64())
+        });
+        let job = style(format!("(job {}{time})", report.job)).dim();
+        format!("{}: {}{scope} {job}\n", text::verdict(report.verdict).bold(), findings.join("; "))
+    }
+
+    fn row_differences(&self) -> u64 {
+        self.report.results.iter().map(|result| result.counts.differences()).sum()
+    }
+
+    /// `command` gives what to type for a verb of `rowcall job`.
+    fn next_commands(&self, command: impl Fn(&str) -> String) -> String {
+        let mut fields = Vec::new();
+        if self.report.state == JobState::Running {
+            fields.push(("to follow it", command("wait")));
+        } else if self.report.verdict == Verdict::Incomplete {
+            fields.push(("to finish it", command("rerun")));
+        }
+        if self.row_differences() > 0 {
+            fields.push(("every difference", command("diffs")));
+        }
+        if !self.unlisted.is_empty() {
+            fields.push(("every table", command("report")));
+        }
+        text::fields(fields)
+    }
+}
+
+fn differs(result: &TableResult) -> bool {
+    result.counts.differences() > 0 || result.structure.iter().any(|note| note.is_difference)
+}

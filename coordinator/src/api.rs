@@ -1,0 +1,117 @@
+//! The gRPC job service, and the server that offers it beside the workers' service.
+
+use std::io;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use rowcall_common::{Code, Result};
+use rowcall_proto::v1::job_event::Event;
+use rowcall_proto::v1::jobs_server::{Jobs, JobsServer};
+use rowcall_proto::{status, v1};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tonic::transport::Server;
+use tonic::transport::server::Connected;
+use tonic::{Request, Response, Status};
+
+use crate::{Coordinator, DifferenceGroup, DifferenceQuery, JobEvent};
+
+/// Finds a peer that vanished without closing its connection.
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
+const DEFAULT_JOBS_PER_PAGE: u32 = 100;
+const MAX_JOBS_PER_PAGE: u32 = 1000;
+
+/// Serves clients and workers on each connection, be it a socket or a pipe in memory.
+pub async fn serve<C>(coordinator: Coordinator, connections: impl Stream<Item = io::Result<C>>) -> Result<()>
+where
+    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
+    Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
+        .add_service(coordinator.workers_service())
+        .add_service(JobsServer::new(JobService(coordinator)))
+        .serve_with_incoming(connections)
+        .await
+        .map_err(|error| Code::Internal.error(format!("the gRPC server failed: {error}")))
+}
+
+struct JobService(Coordinator);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Jobs for JobService {
+    type WatchJobStream = BoxStream<'static, Result<v1::JobEvent, Status>>;
+
+    async fn submit_job(&self, request: Request<v1::SubmitJobRequest>) -> Reply<v1::SubmitJobResponse> {
+        let spec = request.into_inner().try_into().map_err(status)?;
+        let job = self.0.submit(spec).await.map_err(status)?;
+        Ok(Response::new(v1::SubmitJobResponse { job }))
+    }
+
+    async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Reply<v1::JobStatus> {
+        let job_status = self.0.status(&request.get_ref().job).await.map_err(status)?;
+        Ok(Response::new(job_status.into()))
+    }
+
+    async fn watch_job(&self, request: Request<v1::WatchJobRequest>) -> Reply<Self::WatchJobStream> {
+        let v1::WatchJobRequest { job, shards } = request.into_inner();
+        let events = self.0.watch(&job, shards).map(|event| event.map(Into::into).map_err(status));
+        Ok(Response::new(events.boxed()))
+    }
+
+    async fn get_report(&self, request: Request<v1::GetReportRequest>) -> Reply<v1::Report> {
+        let report = self.0.report(&request.get_ref().job).await.map_err(status)?;
+        Ok(Response::new(report.into()))
+    }
+
+    async fn list_differences(
+        &self,
+        request: Request<v1::ListDifferencesRequest>,
+    ) -> Reply<v1::ListDifferencesResponse> {
+        let v1::ListDifferencesRequest { job, table, target, page_size, page_token } = request.into_inner();
+        let query = DifferenceQuery { job, table, target, page_size, page_token };
+        let page = self.0.differences(query).await.map_err(status)?;
+        let groups = page.groups.into_iter().map(Into::into).collect();
+        Ok(Response::new(v1::ListDifferencesResponse { groups, next_page_token: page.next_page_token }))
+    }
+
+    async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> Reply<v1::ListJobsResponse> {
+        let v1::ListJobsRequest { page_size, page_token } = request.into_inner();
+        let page_size = if page_size == 0 { DEFAULT_JOBS_PER_PAGE } else { page_size.min(MAX_JOBS_PER_PAGE) };
+        let before_job = Some(page_token.as_str()).filter(|token| !token.is_empty());
+        // One job more than fits shows whether another page follows.
+        let mut jobs = self.0.list(page_size + 1, before_job).await.map_err(status)?;
+        let is_last_page = jobs.len() <= page_size as usize;
+        jobs.truncate(page_size as usize);
+        let next_page_token = jobs.last().filter(|_| !is_last_page).map(|last| last.job.clone()).unwrap_or_default();
+        Ok(Response::new(v1::ListJobsResponse { jobs: jobs.into_iter().map(Into::into).collect(), next_page_token }))
+    }
+
+    async fn cancel_job(&self, request: Request<v1::CancelJobRequest>) -> Reply<v1::CancelJobResponse> {
+        self.0.cancel(&request.get_ref().job).await.map_err(status)?;
+        Ok(Response::new(v1::CancelJobResponse {}))
+    }
+
+    async fn rerun_job(&self, request: Request<v1::RerunJobRequest>) -> Reply<v1::RerunJobResponse> {
+        let job = self.0.rerun(&request.get_ref().job).await.map_err(status)?;
+        Ok(Response::new(v1::RerunJobResponse { job }))
+    }
+}
+
+impl From<JobEvent> for v1::JobEvent {
+    fn from(event: JobEvent) -> Self {
+        let event = match event {
+            JobEvent::Status(status) => Event::Status(status.into()),
+            JobEvent::Shard(shard) => Event::Shard(shard.into()),
+        };
+        Self { event: Some(event) }
+    }
+}
+
+impl From<DifferenceGroup> for v1::DifferenceGroup {
+    fn from(DifferenceGroup { schema, table, target, columns, differences }: DifferenceGroup) -> Self {
+        let key_length = differences.first().map_or(0, |first| first.key.len() as u32);
+        Self { schema, table, target, columns, key_length, differences }
+    }
+}
