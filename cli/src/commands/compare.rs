@@ -122,7 +122,8 @@ impl Arguments {
                 _ => format!("target{side}"),
             };
             let (label, url) = address::split_label(text);
-            address::resolve(label.unwrap_or(&default_label), url, &environment)
+            let label = label.unwrap_or(&default_label);
+            address::resolve(label, url, &environment).map_err(|error| error.within(label))
         };
         std::iter::once(&self.source).chain(&self.targets).enumerate().map(resolve).collect()
     }

@@ -76,6 +76,9 @@ impl LoadFlags {
     pub fn limits(&self) -> Result<Limits> {
         let stall_timeout = self.stall_timeout.as_deref().map(parse_duration).transpose();
         let stall_timeout = stall_timeout.map_err(|error| error.within("--stall-timeout"))?;
+        if stall_timeout.is_some_and(|timeout| timeout.is_zero()) {
+            return Err(Code::Invalid.error("--stall-timeout must be more than zero"));
+        }
         Ok(Limits { max_connections: self.max_connections, stall_timeout })
     }
 }

@@ -110,10 +110,12 @@ impl<'a> Summary<'a> {
         let mut listed: Vec<_> = report.results.iter().collect();
         let mut unlisted = Vec::new();
         if listed.len() > detail.limit(GLANCE_RESULTS) {
-            // Differences first: one target that is down makes hundreds of incomplete results, all alike.
-            listed.sort_by_key(|result| (result.verdict == Verdict::Equal, !differs(result)));
-            let unequal = listed.partition_point(|result| result.verdict != Verdict::Equal);
-            unlisted = listed.split_off(unequal.min(GLANCE_RESULTS));
+            // A target that is down leaves hundreds of results unread, and its error says all there is to say.
+            let is_telling =
+                |result: &TableResult| differs(result) || (result.verdict != Verdict::Equal && !is_unread(result));
+            listed.sort_by_key(|result| (!is_telling(result), !differs(result)));
+            let telling = listed.partition_point(|result| is_telling(result));
+            unlisted = listed.split_off(telling.min(GLANCE_RESULTS));
         }
         let several_schemas = report.results.iter().any(|result| result.schema != report.results[0].schema);
         Self { report, detail, several_schemas, listed, unlisted }
@@ -139,8 +141,7 @@ impl<'a> Summary<'a> {
             let name = printable(&self.name(result)).into_owned();
             let mut row = vec![name, result.target.clone(), text::verdict(result.verdict).to_string()];
             // Zeros would read as a finding where nothing was read.
-            let unread = result.verdict != Verdict::Equal && result.counts == Counts::default();
-            let cell = |n| if unread { "-".into() } else { number(n) };
+            let cell = |n| if is_unread(result) { "-".into() } else { number(n) };
             row.extend([source_rows, target_rows, missing, extra, changed].map(cell));
             rows.push(row);
         }
@@ -238,7 +239,10 @@ impl<'a> Summary<'a> {
         for (cause, target, tables) in
             causes.into_iter().filter(|(cause, ..)| Some(*cause) != self.report.error.as_ref())
         {
-            errors.push(cause.clone().within(format!("{} in {target}", some_of(&tables, self.detail.limit(2)))));
+            let message = cause.message.strip_prefix(&format!("{target}: ")).unwrap_or(&cause.message);
+            errors.push(
+                cause.code.error(message).within(format!("{} in {target}", some_of(&tables, self.detail.limit(2)))),
+            );
         }
         errors.retain(|error| error.code != Code::Cancelled);
         let limit = self.detail.limit(GLANCE_NOTES);
@@ -303,6 +307,10 @@ impl<'a> Summary<'a> {
         }
         text::fields(fields)
     }
+}
+
+fn is_unread(result: &TableResult) -> bool {
+    result.verdict != Verdict::Equal && result.counts == Counts::default()
 }
 
 fn differs(result: &TableResult) -> bool {
