@@ -12,7 +12,7 @@ use crate::follow::{self, RunArguments, Start};
 const AFTER_HELP: &str = "\
 Examples:
   rowcall compare postgres://db1/shop postgres://db2/shop
-  rowcall compare main=postgres://db1/shop replica=postgres://db2/shop --table orders --diffs orders.csv
+  rowcall compare main=$SOURCE replica=$TARGET --table orders --diffs orders.csv
   rowcall compare $SOURCE $TARGET --table events --time-column created --from -24h
 
 Exit status:
