@@ -150,7 +150,7 @@ async fn export_all(client: &Client, job: &str, export: Export, stop: &Cancellat
 }
 
 /// Stands in where the coordinator gave no report.
-fn report_of_failure(job: String, error: Error) -> Report {
+pub fn report_of_failure(job: String, error: Error) -> Report {
     Report {
         format_version: FORMAT_VERSION,
         state: if job.is_empty() { JobState::Finished } else { JobState::Running },

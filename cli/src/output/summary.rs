@@ -250,7 +250,7 @@ impl<'a> Summary<'a> {
         }
         errors.retain(|error| error.code != Code::Cancelled);
         let limit = self.detail.limit(GLANCE_NOTES);
-        if errors.len() > limit + 1 {
+        if errors.len() > limit {
             let more = errors.split_off(limit);
             errors.push(more[0].code.error(format!("and {} more, which the report holds", more.len())));
         }
@@ -291,6 +291,10 @@ impl<'a> Summary<'a> {
         format!("{}: {}{scope} {job}\n", text::verdict(report.verdict).bold(), findings.join("; "))
     }
 
+    fn is_cut_short(&self) -> bool {
+        self.report.state != JobState::Finished || self.report.error.is_some()
+    }
+
     fn row_differences(&self) -> u64 {
         self.report.results.iter().map(|result| result.counts.differences()).sum()
     }
@@ -300,7 +304,7 @@ impl<'a> Summary<'a> {
         let mut fields = Vec::new();
         if self.report.state == JobState::Running {
             fields.push(("to follow it", command("wait")));
-        } else if self.report.verdict == Verdict::Incomplete {
+        } else if self.report.results.iter().any(may_finish_on_rerun) || self.is_cut_short() {
             fields.push(("to finish it", command("rerun")));
         }
         if self.row_differences() > 0 {
@@ -313,10 +317,62 @@ impl<'a> Summary<'a> {
     }
 }
 
+/// A rerun keeps the job's flags, so it cannot mend a wrong one.
+fn may_finish_on_rerun(result: &TableResult) -> bool {
+    result.verdict == Verdict::Incomplete && result.error.as_ref().is_none_or(|error| error.code != Code::Invalid)
+}
+
 fn is_unread(result: &TableResult) -> bool {
     result.verdict != Verdict::Equal && result.counts == Counts::default()
 }
 
 fn differs(result: &TableResult) -> bool {
     result.counts.differences() > 0 || result.structure.iter().any(|note| note.is_difference)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::follow::report_of_failure;
+
+    /// Each of 500 tables has failed in its own way.
+    fn report(code: Code) -> Report {
+        let result = |n| TableResult {
+            schema: "public".into(),
+            table: format!("t{n}"),
+            target: "replica".into(),
+            verdict: Verdict::Incomplete,
+            counts: Counts { source_rows: 1, ..Counts::default() },
+            key: Vec::new(),
+            changed_columns: Vec::new(),
+            structure: Vec::new(),
+            read_from: None,
+            read_until: None,
+            error: Some(code.error(n)),
+        };
+        Report {
+            results: (0..500).map(result).collect(),
+            error: None,
+            ..report_of_failure(String::new(), code.error(""))
+        }
+    }
+
+    #[test]
+    fn a_glance_is_short_and_the_whole_report_leaves_nothing_out() {
+        let report = report(Code::Busy);
+        let lengths = |detail| {
+            let summary = Summary::new(&report, detail);
+            (summary.listed.len(), summary.errors().len())
+        };
+        assert_eq!(lengths(Detail::Glance), (GLANCE_RESULTS, GLANCE_NOTES + 1));
+        assert_eq!(lengths(Detail::Whole), (500, 500));
+    }
+
+    #[test]
+    fn a_rerun_is_not_suggested_for_a_wrong_flag() {
+        let suggests_rerun =
+            |code| Summary::new(&report(code), Detail::Glance).next_commands(str::to_owned).contains("rerun");
+        assert!(suggests_rerun(Code::Busy));
+        assert!(!suggests_rerun(Code::Invalid));
+    }
 }
