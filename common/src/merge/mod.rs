@@ -108,7 +108,9 @@ impl<'a> Merge<'a> {
 
     pub fn step(&mut self) -> Step {
         if self.gathering.is_none() {
-            self.skip_equal_rows();
+            if let Err(error) = self.skip_equal_rows() {
+                return Step::Failed(0, error);
+            }
             if let Some(step) = self.choose_key() {
                 return step;
             }
@@ -123,17 +125,24 @@ impl<'a> Merge<'a> {
         Step::Candidate
     }
 
-    fn skip_equal_rows(&mut self) {
-        let [source, targets @ ..] = &mut self.inputs[..] else { return };
+    fn skip_equal_rows(&mut self) -> Result<()> {
+        let [source, targets @ ..] = &mut self.inputs[..] else { return Ok(()) };
+        let start = source.place;
         while let Some(row) = source.head() {
             let mut live = targets.iter().zip(self.judges).filter(|(target, _)| !target.abandoned);
             if !live.all(|(target, judge)| target.head().is_some_and(|other| judge.rows_are_equal(row, other))) {
-                return;
+                break;
             }
             source.advance();
             targets.iter_mut().for_each(Input::advance);
-            self.equal_rows += 1;
         }
+        self.equal_rows += (source.place - start) as u64;
+        if source.place > start {
+            // No later row may sort before the last that was skipped.
+            self.key.clear();
+            source.codec.write_key(source.batch.get(source.place - 1).unwrap_or_default(), &mut self.key)?;
+        }
+        Ok(())
     }
 
     /// Starts a group for the least key, or returns what stands in the way.

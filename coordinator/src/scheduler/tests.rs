@@ -67,7 +67,10 @@ impl World {
         let key = self.number();
         self.scheduler.add_job(key, demand.clone());
         let (targets, unplanned) = ((1..sides).collect(), shards.clone());
-        self.jobs.insert(key, SimulatedJob { demand, targets, unplanned, shards, planning: false, cancelled: false, ended: false });
+        self.jobs.insert(
+            key,
+            SimulatedJob { demand, targets, unplanned, shards, planning: false, cancelled: false, ended: false },
+        );
     }
 
     fn add_worker(&mut self) {
@@ -111,7 +114,8 @@ impl World {
                 }
             }
         }
-        let mut acts = |worker: &WorkerId| self.workers.get(worker).is_none_or(|(_, frozen)| !frozen) && self.random.bool();
+        let mut acts =
+            |worker: &WorkerId| self.workers.get(worker).is_none_or(|(_, frozen)| !frozen) && self.random.bool();
         let ended: Vec<_> = self.attempts.extract_if(.., |(worker, _)| acts(worker)).collect();
         let closed: Vec<_> = self.closing.extract_if(.., |(worker, _)| acts(worker)).collect();
         for (worker, slot) in closed {
@@ -120,7 +124,8 @@ impl World {
         }
         for (worker, attempt) in ended {
             let codes = [Code::Connection, Code::Busy, Code::Stalled, Code::Query, Code::Login, Code::Connection];
-            let mut error = || (self.random.u8(..100) < error_percent).then(|| codes[self.random.usize(..6)].error("injected"));
+            let mut error =
+                || (self.random.u8(..100) < error_percent).then(|| codes[self.random.usize(..6)].error("injected"));
             let errors: Vec<_> = (0..5).map(|_| error()).collect();
             if let Some((_, work)) = self.scheduler.running(worker, attempt) {
                 for side in work.targets.iter().filter(|side| errors[**side].is_none()) {
@@ -133,7 +138,10 @@ impl World {
 
     fn advance(&mut self) {
         self.now += Duration::from_millis(self.random.u64(..1500));
-        self.workers.iter().filter(|(_, (_, frozen))| !frozen).for_each(|(id, _)| self.scheduler.heard_from(*id, self.now));
+        self.workers
+            .iter()
+            .filter(|(_, (_, frozen))| !frozen)
+            .for_each(|(id, _)| self.scheduler.heard_from(*id, self.now));
         for command in self.scheduler.advance(self.now) {
             match command {
                 Command::StartPlanning(job) => {
@@ -144,7 +152,10 @@ impl World {
                 Command::OpenSlot { worker, slot, job } => {
                     self.check_room_for(job);
                     self.slots.insert(slot, (worker, job));
-                    assert!(self.slots.values().filter(|(owner, _)| *owner == worker).count() <= self.workers[&worker].0 as usize);
+                    assert!(
+                        self.slots.values().filter(|(owner, _)| *owner == worker).count()
+                            <= self.workers[&worker].0 as usize
+                    );
                 }
                 Command::Run { worker, slot, job, attempt, .. } => {
                     assert_eq!(self.slots[&slot], (worker, job));
@@ -165,9 +176,12 @@ impl World {
 
     fn check_room_for(&self, key: JobKey) {
         for (database, wanted) in &self.jobs[&key].demand.connections {
-            let users = || self.jobs.iter().filter(|(_, job)| !job.ended && job.demand.connections.contains_key(database));
+            let users =
+                || self.jobs.iter().filter(|(_, job)| !job.ended && job.demand.connections.contains_key(database));
             let slots_of = |key: &JobKey| self.slots.values().filter(|(_, job)| job == key).count() as u32;
-            let open: u32 = users().map(|(key, job)| (slots_of(key) + u32::from(job.planning)) * job.demand.connections[database]).sum();
+            let open: u32 = users()
+                .map(|(key, job)| (slots_of(key) + u32::from(job.planning)) * job.demand.connections[database])
+                .sum();
             let cap = users().map(|(_, job)| job.demand.cap).min().unwrap();
             assert!(open == 0 || open + wanted <= cap, "{open} + {wanted} connections pass the cap of {cap}");
         }
