@@ -78,11 +78,19 @@ fn a_bad_url_is_refused() {
     for (url, cause) in [
         (target.address.url_with("sslmood=require"), "parameter"),
         (target.address.url_with("sslmode=always"), "sslmode"),
-        (url.replace(target.name(), "nowhere"), "nowhere"),
         (url.replace("/postgres?", "/no_such_database?"), "no_such_database"),
         (url.replace("postgres://", "oracle://"), "postgres"),
     ] {
         Rowcall::new().compare_urls([source.url(), url]).run().fails_with(cause);
+    }
+}
+
+#[test]
+fn a_url_that_names_an_unknown_schema_is_refused() {
+    let (source, target) = pair(ITEMS);
+    let misspelt = target.url().replace(target.name(), "nowhere");
+    for urls in [[&misspelt, &source.url()], [&source.url(), &misspelt]] {
+        Rowcall::new().compare_urls(urls).run().fails_with("nowhere");
     }
 }
 

@@ -132,9 +132,8 @@ fn an_accounts_own_settings_do_not_change_the_answer() {
         target.sql(&format!("ALTER ROLE {} SET {setting}", reader.user));
     }
     for method in ["rows", "hash"] {
-        let compare = Rowcall::new();
         let outcome =
-            compare.compare_urls([source.url(), reader.url()]).args(["--method", method, "--shard-rows", "2"]);
+            Rowcall::new().compare_urls([source.url(), reader.url()]).args(["--method", method, "--shard-rows", "2"]);
         assert_eq!(outcome.run().exits(0).total("matched"), 5);
     }
 }

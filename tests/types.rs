@@ -188,11 +188,13 @@ fn a_table_of_any_type_compares_without_a_key() {
 #[test]
 fn the_hash_method_leaves_equal_rows_in_the_database() {
     const ROWS: usize = 20_000;
-    let (source, target) = pair(&format!(
+    let sql = format!(
         "CREATE TABLE t (id bigint PRIMARY KEY, amount numeric, made timestamptz, note text);
          INSERT INTO t SELECT g, g / 7.0, to_timestamp(g), md5(g::text) FROM generate_series(1, {ROWS}) g;
          ANALYZE t"
-    ));
+    );
+    // In databases of their own, where the other tests' tables do not swell the catalog.
+    let [source, target] = [(); 2].map(|()| Postgres::shared().database("").with(&sql));
     let [by_rows, by_hash] = METHODS.map(|method| {
         let relay = Relay::to(target.address.port);
         let urls = [source.url(), target.address.with_port(relay.port).url()];

@@ -5,20 +5,22 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Outcome, PASSWORD_PREFIX, Side, comes_true};
+use super::outcome::parse_differences;
+use super::{Difference, Outcome, PASSWORD_PREFIX, Side, comes_true};
 
 /// One user of rowcall, with an own home and state folder and none of our environment.
 pub struct Rowcall {
-    home: TempDir,
+    home: Arc<TempDir>,
     coordinator: Option<String>,
 }
 
 impl Rowcall {
     pub fn new() -> Self {
-        Self { home: scratch_folder(), coordinator: None }
+        Self { home: Arc::new(scratch_folder()), coordinator: None }
     }
 
     pub fn client_of(coordinator: &str) -> Self {
@@ -41,7 +43,7 @@ impl Rowcall {
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(self.home.path());
         command.env("HOME", self.home.path()).env("ROWCALL_STATE", self.path("state"));
         command.envs(self.coordinator.iter().map(|url| ("ROWCALL_COORDINATOR", url)));
-        Invocation { command, output: scratch_folder() }
+        Invocation { command, output: scratch_folder(), home: self.home.clone() }
     }
 
     /// `compare`, with a JSON report and a file of differences.
@@ -58,8 +60,8 @@ impl Rowcall {
     }
 
     /// A stored job's differences.
-    pub fn stored_differences(&self, job: &str) -> Vec<super::Difference> {
-        super::outcome::parse_differences(&self.job("diffs", job).json().run().exits(0).stdout)
+    pub fn stored_differences(&self, job: &str) -> Vec<Difference> {
+        parse_differences(&self.job("diffs", job).json().run().exits(0).stdout)
     }
 
     /// Every byte in the state folder, as lossy text.
@@ -85,6 +87,7 @@ fn read_all(path: &Path) -> String {
 pub struct Invocation {
     command: Command,
     output: TempDir,
+    home: Arc<TempDir>,
 }
 
 impl Invocation {
@@ -110,7 +113,7 @@ impl Invocation {
     pub fn spawn(mut self) -> Running {
         let file = |name| File::create(self.output.path().join(name)).unwrap();
         let child = self.command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
-        Running { child, output: self.output }
+        Running { child, output: self.output, _home: self.home }
     }
 
     #[track_caller]
@@ -123,6 +126,7 @@ impl Invocation {
 pub struct Running {
     child: Child,
     output: TempDir,
+    _home: Arc<TempDir>,
 }
 
 impl Running {
