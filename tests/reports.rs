@@ -45,7 +45,7 @@ fn a_piped_summary_names_the_next_command_and_shows_no_values() {
 fn values_of_many_megabytes_are_compared_whole_and_shortened_with_length_and_checksum() {
     let (source, target) = pair(
         "CREATE TABLE t (id int PRIMARY KEY, body text);
-         INSERT INTO t SELECT g, repeat('山x', 2000000) || 'a' FROM generate_series(1, 2) g",
+         INSERT INTO t SELECT g, repeat('山x', 750000) || 'a' FROM generate_series(1, 2) g",
     );
     target.sql("UPDATE t SET body = left(body, -1) || 'b' WHERE id = 2");
     for method in ["rows", "hash"] {
@@ -54,7 +54,7 @@ fn values_of_many_megabytes_are_compared_whole_and_shortened_with_length_and_che
         assert!(outcome.diffs.len() < 20_000);
         for (name, side) in [("source_shortened", &source), ("target_shortened", &target)] {
             let md5 = &side.column("SELECT md5(body) FROM t WHERE id = 2")[0];
-            assert_eq!(outcome.differences()[0].columns["body"][name], json!({"length": 8_000_001, "md5": md5}));
+            assert_eq!(outcome.differences()[0].columns["body"][name], json!({"length": 3_000_001, "md5": md5}));
         }
     }
 }

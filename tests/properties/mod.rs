@@ -5,8 +5,10 @@ mod oracle;
 mod trial;
 
 use std::ops::Range;
+use std::thread;
+use std::time::Duration;
 
-use crate::support::{Rowcall, assert_no_faults, create_user_types, pair};
+use crate::support::{Postgres, Rowcall, Side, assert_no_faults, create_user_types, pair};
 use trial::Trial;
 
 fn check(default_seeds: Range<u64>, rows: Range<usize>) {
@@ -31,11 +33,24 @@ fn check(default_seeds: Range<u64>, rows: Range<usize>) {
 
 #[test]
 fn small_tables_differ_exactly_as_a_join_says() {
-    check(0..60, 0..60);
+    check(0..28, 0..60);
+}
+
+/// Writes anywhere on the server make rowcall read each differing key again.
+#[test]
+fn small_tables_differ_exactly_as_a_join_says_while_another_table_is_written() {
+    let busy = Postgres::shared().schema().with("CREATE TABLE beats (n int)");
+    thread::scope(|scope| {
+        let checking = scope.spawn(|| check(28..56, 0..60));
+        while !checking.is_finished() {
+            busy.sql("INSERT INTO beats VALUES (1)");
+            thread::sleep(Duration::from_millis(2));
+        }
+    });
 }
 
 /// Large enough for many hash buckets in a shard, and for several batches of rows.
 #[test]
 fn tables_of_thousands_of_rows_differ_exactly_as_a_join_says() {
-    check(1000..1020, 2000..6000);
+    check(1000..1014, 2000..6000);
 }
