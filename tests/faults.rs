@@ -13,7 +13,8 @@ fn strike_in_mid_stream(strike: fn(&mut Postgres), mend: fn(&mut Postgres), args
     drifted.sql(DRIFT);
     let relay = Relay::to(victim.address.port);
     relay.hold_after(1 << 20);
-    let urls = [source.url(), intact.url(), victim.address.with_port(relay.port).url(), drifted.url()];
+    let urls =
+        [source.url(), intact.url(), victim.address.with_port(relay.port).url_with("connect_timeout=3"), drifted.url()];
     let rowcall = Rowcall::new();
 
     let mut running = rowcall.compare_urls(urls).args(["--method", "rows", "--shard-rows", "500"]).args(args).spawn();
