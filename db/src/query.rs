@@ -14,6 +14,7 @@ pub struct Query<'a> {
     /// All of them hold.
     pub conditions: Vec<Condition<'a>>,
     pub order_by: &'a [Column],
+    pub descending: bool,
     /// Return only the row at this offset.
     pub only_row: Option<u64>,
 }
@@ -27,6 +28,7 @@ pub enum Output<'a> {
         digest: Digest<'a>,
         columns: &'a [Column],
         buckets: Option<Buckets<'a>>,
+        expected_rows: u64,
     },
 }
 
@@ -78,7 +80,14 @@ impl<'a> Query<'a> {
     /// The whole table, whatever the job's filter and window.
     pub fn all_rows(side: &'a SidePlan) -> Self {
         let output = Output::Rows(&side.columns);
-        Self { table: &side.table.name, output, conditions: Vec::new(), order_by: &[], only_row: None }
+        Self {
+            table: &side.table.name,
+            output,
+            conditions: Vec::new(),
+            order_by: &[],
+            descending: false,
+            only_row: None,
+        }
     }
 
     /// The rows that the job asks about.

@@ -50,7 +50,7 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
         // Not every engine can select nothing.
         Output::Rows([]) => "NULL".to_owned(),
         Output::Rows(columns) => join(columns.iter().map(|column| dialect.cell(column)), ", "),
-        Output::Digests { digest, columns, buckets } => {
+        Output::Digests { digest, columns, buckets, .. } => {
             let bucket = buckets.map_or_else(|| "0".to_owned(), |buckets| dialect.bucket(*digest, buckets));
             format!("{bucket}, count(*), {}", dialect.digest(*digest, columns))
         }
@@ -66,7 +66,8 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
     }
     if !query.order_by.is_empty() {
         // Qualified, or a name would mean the selected cell, which may be the column cast to text.
-        let columns = query.order_by.iter().map(|column| format!("{table}.{}", dialect.quote(&column.name)));
+        let direction = if query.descending { " DESC" } else { "" };
+        let columns = query.order_by.iter().map(|column| format!("{table}.{}{direction}", dialect.quote(&column.name)));
         sql += &format!(" ORDER BY {}", join(columns, ", "));
     }
     if let Some(offset) = query.only_row {

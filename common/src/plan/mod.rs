@@ -20,11 +20,15 @@ use crate::value::{ColumnTolerances, KeyCodec, KeyColumn, Kind, Tolerances};
 use crate::window::{Window, time_zone};
 use crate::{Code, Result};
 
-/// A shard is about a quarter of a second's work for a server, and as much to repeat after a failure.
-const SHARD_ROWS: u64 = 250_000;
-const SHARD_BYTES: u64 = 128 << 20;
+/// A shard is a second or two of work for a server: little to repeat after a failure, and enough to repay
+/// compiling its query.
+const SHARD_ROWS: u64 = 2_500_000;
+const SHARD_BYTES: u64 = 512 << 20;
 /// Any range of a scattered index touches most of a table's pages, so there fewer and larger shards cost less.
-const SCATTERED_SHARD_FACTOR: u64 = 100;
+const SCATTERED_SHARD_FACTOR: u64 = 10;
+/// A table starts with a few small shards, which show how best to read the others.
+const TRIAL_SHARDS: u64 = 4;
+const TRIAL_SHARD_DIVISOR: u64 = 100;
 /// In bytes a second.
 const SLOWEST_SCAN: u64 = 20 << 20;
 const LONGEST_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -43,7 +47,9 @@ pub struct Plan {
     /// Why there is none.
     pub no_digest_because: Option<String>,
     pub method: Method,
-    pub shard_rows: u64,
+    shard_rows: u64,
+    /// `None` if the user chose the size of every shard.
+    pub trial_shard_rows: Option<u64>,
     pub filter: Option<String>,
     pub window: Option<Window>,
     pub time_zone: String,
@@ -91,10 +97,9 @@ impl Plan {
         let tolerances = layout.tolerances(&Tolerances::parse(&spec.tolerate)?, members)?;
         let digest = shared_digest(members);
         let scattered = sharding.is_scattered(members);
-        let shard_rows = spec.shard_rows.unwrap_or_else(|| {
-            let rows = (SHARD_BYTES / source.table.estimated_row_bytes.max(1)).clamp(1, SHARD_ROWS);
-            if scattered { rows * SCATTERED_SHARD_FACTOR } else { rows }
-        });
+        let usual_rows = (SHARD_BYTES / source.table.estimated_row_bytes.max(1)).clamp(1, SHARD_ROWS);
+        let shard_rows =
+            spec.shard_rows.unwrap_or(if scattered { usual_rows * SCATTERED_SHARD_FACTOR } else { usual_rows });
         let server_sorted = !scattered
             && (sharding.by == ShardBy::Key || sharding.columns.is_empty())
             && members.iter().all(|member| member.sorts_like_the_merge(&layout));
@@ -110,6 +115,7 @@ impl Plan {
             digest: digest.ok(),
             method: spec.method,
             shard_rows,
+            trial_shard_rows: spec.shard_rows.is_none().then(|| usual_rows.div_ceil(TRIAL_SHARD_DIVISOR)),
             filter: spec.filter.clone(),
             window: clock.window.clone(),
             no_values: spec.no_values,
@@ -119,6 +125,15 @@ impl Plan {
 
     pub fn source(&self) -> &SidePlan {
         &self.sides[&SOURCE]
+    }
+
+    /// The size of the shard that follows this many rows.
+    pub fn shard_rows(&self, rows_before: u64) -> u64 {
+        self.trial_shard_rows.filter(|rows| rows_before < rows * TRIAL_SHARDS).unwrap_or(self.shard_rows)
+    }
+
+    pub fn is_cut_by_an_integer(&self) -> bool {
+        self.sides.values().all(|side| matches!(&side.shard_columns[..], [column] if column.kind == Kind::Int))
     }
 
     pub fn zone(&self) -> Result<TimeZone> {

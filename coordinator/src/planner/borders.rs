@@ -35,6 +35,39 @@ pub(super) struct Cut {
     pub absent: Arc<[(Side, Error)]>,
 }
 
+/// How far the walk has come.
+#[derive(Clone, Default)]
+struct Position {
+    border: Option<Border>,
+    rows: u64,
+}
+
+impl Position {
+    /// Above the border, not from it, so that a run of equal keys cannot give the same border twice.
+    fn keys_beyond<'a>(&'a self, plan: &'a Plan) -> Result<Query<'a>> {
+        let columns = &plan.source().shard_columns;
+        let mut query = Query { output: Output::Rows(columns), order_by: columns, ..Query::chosen_rows(plan, SOURCE) };
+        query.conditions.push(match &self.border {
+            Some(border) => Condition::border(plan, SOURCE, Comparison::Above, border)?,
+            None => Condition::IsNotNull(&columns[0]),
+        });
+        Ok(query)
+    }
+
+    /// A guess at the rows beyond the last border.
+    fn rows_left(&self, plan: &Plan) -> u64 {
+        let estimated = plan.source().table.estimated_rows;
+        // Statistics that the walk has left far behind say nothing.
+        let rest = if self.rows > estimated + estimated / 8 { self.rows } else { estimated.saturating_sub(self.rows) };
+        if plan.sharding.columns.is_empty() { rest } else { rest.min(plan.shard_rows(self.rows)) }
+    }
+
+    /// Buckets of integers are cheapest between two borders, so a large last shard gets one at the greatest key.
+    fn is_worth_closing(&self, plan: &Plan) -> bool {
+        plan.is_cut_by_an_integer() && plan.trial_shard_rows.is_some_and(|small| self.rows_left(plan) > small)
+    }
+}
+
 impl Cut {
     fn queue(&self, dispatcher: &mut Dispatcher, shard: ShardKey, pending: Option<&[Side]>) -> Result<()> {
         let is_pending = |side: &Side| pending.is_none_or(|pending| pending.contains(side));
@@ -54,7 +87,7 @@ impl Cut {
 impl Planner {
     /// Queues the stored shards that are not done, then cuts the rest.
     pub(super) async fn queue_shards(&mut self, cut: Cut, plan: &Plan, resumed: bool, tiled: bool) -> Result<()> {
-        let mut from = None;
+        let mut position = Position::default();
         let mut after = resumed.then_some(0);
         while let Some(last) = after {
             let cut = cut.clone();
@@ -66,24 +99,24 @@ impl Planner {
                         dispatcher.expect_rows(cut.job, -(shard.rows as i64))?;
                     }
                 }
-                Ok(shards.pop())
+                Ok((shards.iter().map(|(_, shard, _)| shard.rows).sum::<u64>(), shards.pop()))
             });
-            let last = page.await?;
+            let (rows, last) = page.await?;
             after = last.as_ref().map(|(key, ..)| *key);
             if let Some((_, Shard { range: Range::Between { to, .. }, .. }, _)) = last {
-                from = to;
+                position = Position { border: to, rows: position.rows + rows };
             }
         }
-        if tiled { Ok(()) } else { self.cut_from(cut, plan, from).await }
+        if tiled { Ok(()) } else { self.cut_from(cut, plan, position).await }
     }
 
-    async fn cut_from(&mut self, cut: Cut, plan: &Plan, mut from: Option<Border>) -> Result<()> {
-        let mut walked = from.clone();
-        let (mut rows, mut counted) = (0_u64, 0_u64);
+    async fn cut_from(&mut self, cut: Cut, plan: &Plan, mut position: Position) -> Result<()> {
+        let mut from = position.border.clone();
+        let mut rows = 0;
         let mut asked = cut.targets.to_vec();
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
-            let (borders, ended) = match walk(&mut self.probes[SOURCE], plan, walked.clone()).await {
+            let (steps, ended) = match walk(&mut self.probes[SOURCE], plan, position.clone()).await {
                 Ok(stride) => stride,
                 Err(error) => {
                     tokio::time::sleep(pauses.next().filter(|_| error.code.is_passing()).ok_or(error)?).await;
@@ -91,25 +124,21 @@ impl Planner {
                 }
             };
             let mut shards = Vec::new();
-            for border in borders {
-                walked = Some(border.clone());
-                (rows, counted) = (rows + plan.shard_rows, counted + plan.shard_rows);
+            for (border, step_rows) in steps {
+                position = Position { border: Some(border.clone()), rows: position.rows + step_rows };
+                rows += step_rows;
                 if self.every_target_accepts(plan, &mut asked, from.as_ref(), &border).await {
-                    let range = Range::Between { from: from.replace(border), to: walked.clone() };
+                    let range = Range::Between { from: from.replace(border.clone()), to: Some(border) };
                     shards.push(Shard { range, rows: std::mem::take(&mut rows) });
                 }
             }
             if ended {
-                let rest = plan.source().table.estimated_rows.saturating_sub(counted);
-                let rest = match (plan.sharding.columns.is_empty(), counted) {
-                    (true, _) => rest,
-                    (false, 0) => rest.min(plan.shard_rows),
-                    (false, _) => rest.clamp(plan.shard_rows / 2, plan.shard_rows),
-                };
-                let nulls = (from.is_some() && plan.sharding.has_null_shard)
-                    .then_some(Shard { range: Range::Nulls, rows: rest });
-                shards.push(Shard { range: Range::Between { from: from.take(), to: None }, rows: rows + rest });
-                shards.extend(nulls);
+                let has_nulls = from.is_some() && plan.sharding.has_null_shard;
+                shards.push(Shard {
+                    range: Range::Between { from: from.take(), to: None },
+                    rows: rows + position.rows_left(plan),
+                });
+                shards.extend(has_nulls.then_some(Shard { range: Range::Nulls, rows: position.rows_left(plan) }));
             }
             let cut = cut.clone();
             let store = move |dispatcher: &mut Dispatcher| {
@@ -163,32 +192,35 @@ impl Planner {
     }
 }
 
-/// The next borders after `last`, and whether there are no more.
-async fn walk(source: &mut Probe, plan: &Plan, mut last: Option<Border>) -> Result<(Vec<Border>, bool)> {
+/// The next borders, each with the rows before it, and whether there are no more.
+async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result<(Vec<(Border, u64)>, bool)> {
     let own = plan.source();
-    let Some(first_column) = own.shard_columns.first() else { return Ok((Vec::new(), true)) };
-    let rows =
-        if plan.filter.is_some() { own.table.estimated_rows } else { plan.shard_rows.min(own.table.estimated_rows) };
-    let patience = plan.patience(own, rows, WALK_STALLS);
+    if own.shard_columns.is_empty() {
+        return Ok((Vec::new(), true));
+    }
+    let most_rows = if plan.filter.is_some() { u64::MAX } else { plan.shard_rows(position.rows) };
+    let patience = plan.patience(own, own.table.estimated_rows.min(most_rows), WALK_STALLS);
     let walked = within(patience, async {
         let session = source.session().await?;
         session.begin(Reading { table: &own.table, time_zone: &plan.time_zone, patience }).await?;
-        let (started, mut borders, mut ended) = (Instant::now(), Vec::new(), false);
-        while !ended && (borders.is_empty() || started.elapsed() < STRIDE) {
-            let mut query = Query::chosen_rows(plan, SOURCE);
-            (query.output, query.order_by) = (Output::Rows(&own.shard_columns), &own.shard_columns);
-            // Above the last border, not from it, so that a run of equal keys cannot give the same one twice.
-            query.only_row = Some(plan.shard_rows - u64::from(last.is_some()));
-            query.conditions.push(match &last {
-                Some(border) => Condition::border(plan, SOURCE, Comparison::Above, border)?,
-                None => Condition::IsNotNull(first_column),
-            });
-            last = session.fetch(&query).await?.get(0).map(|row| Border(row.to_vec()));
-            ended = last.is_none();
-            borders.extend(last.clone());
+        let (started, mut steps, mut ended) = (Instant::now(), Vec::new(), false);
+        while !ended && (steps.is_empty() || started.elapsed() < STRIDE) {
+            let mut rows = plan.shard_rows(position.rows);
+            let query = position.keys_beyond(plan)?;
+            let next = Query { only_row: Some(rows - u64::from(position.border.is_some())), ..query.clone() };
+            let mut found = session.fetch(&next).await?;
+            ended = found.is_empty();
+            if ended && position.is_worth_closing(plan) {
+                found = session.fetch(&Query { descending: true, only_row: Some(0), ..query }).await?;
+                rows = position.rows_left(plan);
+            }
+            if let Some(border) = found.get(0).map(|row| Border(row.to_vec())) {
+                position = Position { border: Some(border.clone()), rows: position.rows + rows };
+                steps.push((border, rows));
+            }
         }
         session.end().await?;
-        Ok((borders, ended))
+        Ok((steps, ended))
     })
     .await;
     source.checked(walked).await

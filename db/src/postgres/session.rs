@@ -15,10 +15,11 @@ use super::dialect::{Postgres, string};
 use super::digest;
 use super::error::classify;
 use crate::address::Address;
-use crate::query::Query;
+use crate::query::{Output, Query};
 use crate::session::{Reading, Session};
 use crate::sql::{self, Dialect};
 
+const NO_COMPILER: &str = "jit_above_cost = -1";
 const WRITE_MARK: &str = "txid_current_snapshot()::text";
 
 pub(crate) struct PostgresSession {
@@ -30,14 +31,25 @@ pub(crate) struct PostgresSession {
     /// A statement may be running, so closing must cancel it.
     busy: bool,
     in_snapshot: bool,
+    compiling: bool,
 }
 
 impl PostgresSession {
     pub(crate) async fn open(address: &Address, secrets: &Secrets) -> Result<Self> {
         let connection = Connection::open(address, secrets).await?;
-        let facts = "SELECT current_setting('server_version_num'), current_setting('server_version'), current_schema(),
-            current_setting('TimeZone'), current_setting('server_encoding'), current_setting('search_path')";
-        let facts = one_row(connection.client(), facts).await?;
+        let sql = format!(
+            "SELECT current_setting('server_version_num'), current_setting('server_version'), current_schema(),
+                    current_setting('TimeZone'), current_setting('server_encoding'), current_setting('search_path'),
+                    EXISTS (SELECT 1 FROM pg_namespace WHERE lower(nspname) = lower({}))",
+            string(address.schema.as_deref().unwrap_or("pg_catalog"))
+        );
+        let facts = one_row(connection.client(), &sql).await?;
+        if let Some(schema) = address.schema.as_ref().filter(|_| !flag(&facts, 6)) {
+            connection.close().await;
+            return Err(
+                Code::NotFound.error(format!("the database has no schema {schema}; check the URL's schema parameter"))
+            );
+        }
         let (version, encoding) = (number(&facts, 0) as u32, text(&facts, 4));
         let server = Server {
             version: format!("PostgreSQL {}", text(&facts, 1)),
@@ -47,7 +59,16 @@ impl PostgresSession {
         };
         let settings = settings(version, encoding);
         let catalog = Catalog::new(version, encoding, text(&facts, 5));
-        Ok(Self { connection, server, catalog, settings, rows: None, busy: false, in_snapshot: false })
+        Ok(Self {
+            connection,
+            server,
+            catalog,
+            settings,
+            rows: None,
+            busy: false,
+            in_snapshot: false,
+            compiling: false,
+        })
     }
 
     async fn run(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>> {
@@ -74,7 +95,8 @@ fn settings(version: u32, encoding: &str) -> String {
         // An order is asked for only where an index has it, and buckets are few whatever the planner guesses.
         (0, "enable_sort = off"),
         (0, "work_mem = '32MB'"),
-        (110_000, "jit = off"),
+        (110_000, NO_COMPILER),
+        (110_000, "jit_inline_above_cost = -1"),
         (170_000, "transaction_timeout = 0"),
     ];
     let settings = settings.into_iter().filter(|(since, _)| version >= *since).map(|(_, setting)| setting);
@@ -161,6 +183,13 @@ impl Session for PostgresSession {
 
     async fn start(&mut self, query: &Query<'_>) -> Result<()> {
         let sql = format!("COPY ({}) TO STDOUT (FORMAT 'binary')", sql::select(&Postgres, query)?);
+        let compiler = match &query.output {
+            Output::Digests { columns, expected_rows, .. } => digest::compiler_settings(*expected_rows, columns.len()),
+            Output::Rows(_) => None,
+        };
+        if std::mem::replace(&mut self.compiling, compiler.is_some()) || self.compiling {
+            self.run(&compiler.unwrap_or_else(|| format!("SET LOCAL {NO_COMPILER}"))).await?;
+        }
         self.busy = true;
         let stream = self.connection.client().copy_out(sql.as_str()).await.map_err(classify)?;
         self.rows = Some(CopyRows::new(stream));
@@ -178,7 +207,7 @@ impl Session for PostgresSession {
 
     async fn end(&mut self) -> Result<()> {
         self.run("COMMIT").await?;
-        self.in_snapshot = false;
+        (self.in_snapshot, self.compiling) = (false, false);
         Ok(())
     }
 

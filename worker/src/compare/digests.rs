@@ -115,9 +115,9 @@ async fn agree(
     digest: Digest<'_>,
     bucketing: Option<Bucketing>,
 ) -> Result<Agreement> {
-    let range = &attempt.task.shard.range;
+    let shard = &attempt.task.shard;
     let read =
-        together(readers.iter_mut().map(|reader| read_digests(reader, range, digest, bucketing)).collect()).await;
+        together(readers.iter_mut().map(|reader| read_digests(reader, shard, digest, bucketing)).collect()).await;
     let sides: Vec<Digests> = survivors(readers, read)?.into_iter().flatten().collect();
     let mut numbers: Vec<_> = sides.iter().flat_map(Digests::keys).copied().collect();
     numbers.sort_unstable();
@@ -137,7 +137,7 @@ async fn agree(
 
 async fn read_digests(
     reader: &mut Reader<'_>,
-    range: &Range,
+    shard: &Shard,
     digest: Digest<'_>,
     bucketing: Option<Bucketing>,
 ) -> Result<Digests> {
@@ -146,8 +146,8 @@ async fn read_digests(
         Bucketing::Spans { shift, .. } => Buckets::Spans { column: &own.shard_columns[0], shift },
         Bucketing::Hashed { bits } => Buckets::Hashed { key: &own.columns[..plan.layout.key_len()], bits },
     });
-    let output = Output::Digests { digest, columns: &own.columns, buckets };
-    reader.start(&Query { output, ..Query::shard_rows(plan, reader.side, range)? }).await?;
+    let output = Output::Digests { digest, columns: &own.columns, buckets, expected_rows: shard.rows };
+    reader.start(&Query { output, ..Query::shard_rows(plan, reader.side, &shard.range)? }).await?;
     let mut digests = Digests::new();
     while let Some(batch) = reader.next_batch().await? {
         for mut row in batch.iter() {
@@ -170,16 +170,15 @@ fn bucketing(plan: &Plan, shard: &Shard) -> Result<Bucketing> {
     let narrow = (BUCKET_BYTES / plan.source().table.estimated_row_bytes.max(1)).clamp(1, BUCKET_ROWS);
     let bucket_rows = if plan.method == Method::Hash { 2 * BUCKET_ROWS } else { narrow };
     let buckets = (shard.rows / bucket_rows).clamp(1, 1 << MAX_BUCKET_BITS);
-    let hashed = Bucketing::Hashed { bits: buckets.next_power_of_two().ilog2() };
+    let hashed = Bucketing::Hashed { bits: (buckets * 3 / 2).ilog2() };
 
-    let all_integers =
-        plan.sides.values().all(|side| matches!(&side.shard_columns[..], [column] if column.kind == Kind::Int));
-    let (true, Range::Between { from: Some(from), to: Some(to) }) = (all_integers, &shard.range) else {
+    let (true, Range::Between { from: Some(from), to: Some(to) }) = (plan.is_cut_by_an_integer(), &shard.range) else {
         return Ok(hashed);
     };
     let integer = |border: &Border| take_integer(&mut &border.0[..]);
     let (first, end) = (integer(from)?, integer(to)?);
-    let width = (end.abs_diff(first) / buckets).max(1);
+    // Half as much again, so that the shift rounds to the nearest power of two.
+    let width = (end.abs_diff(first) / buckets).max(1).saturating_mul(3) / 2;
     Ok(Bucketing::Spans { shift: width.ilog2().min(62), first, last: end - 1 })
 }
 

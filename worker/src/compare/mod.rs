@@ -13,41 +13,67 @@ mod scan;
 mod settle;
 
 use findings::Findings;
+use futures::future::join_all;
 use jiff::Timestamp;
-use rowcall_common::Result;
 use rowcall_common::merge::Judge;
 use rowcall_common::plan::{Plan, SidePlan};
-use rowcall_common::shard::Outcome;
+use rowcall_common::shard::{Outcome, Pass};
+use rowcall_common::{Code, Result};
 use rowcall_db::Link;
 use settle::Candidates;
 
 use crate::reader::{Reader, survivors, together};
 use crate::slot::Attempt;
 
-pub(crate) async fn run(attempt: &Attempt<'_>, links: &mut [Link]) -> Outcome {
-    let read_from = Timestamp::now();
-    let mut readers = Reader::all(attempt, links);
-    let mut findings: Vec<_> = readers[1..].iter().map(|target| Findings::new(attempt, target.side)).collect();
-    let compared = compare(attempt, &mut readers, &mut findings).await;
-    let result = |(target, findings): (&Reader, Findings)| {
-        let error = target.error.clone().or(compared.clone().err());
-        (target.side, error.map_or(Ok(findings.tally), Err))
-    };
-    let targets = readers[1..].iter().zip(findings).map(result).collect();
-    Outcome { targets, read_from, read_until: Timestamp::now(), unproven: compared.ok().flatten() }
+enum Ending {
+    Compared {
+        unproven: Option<f64>,
+    },
+    /// Nothing has been found or sent yet.
+    DigestRefused,
 }
 
-/// Returns the part of the shard that digests left unproven.
+pub(crate) async fn run(attempt: &Attempt<'_>, links: &mut [Link]) -> Outcome {
+    let mut task = attempt.task.clone();
+    loop {
+        let attempt = &Attempt { task: &task, ..*attempt };
+        let read_from = Timestamp::now();
+        let mut readers = Reader::all(attempt, links);
+        let mut findings: Vec<_> = readers[1..].iter().map(|target| Findings::new(attempt, target.side)).collect();
+        let (unproven, failure) = match compare(attempt, &mut readers, &mut findings).await {
+            Ok(Ending::Compared { unproven }) => (unproven, None),
+            Err(error) => (None, Some(error)),
+            // Rows can always be read, where a digest may trip on a value or be denied a function.
+            Ok(Ending::DigestRefused) => {
+                join_all(links.iter_mut().map(Link::close_unless_at_rest)).await;
+                task.pass = Pass::Rows;
+                continue;
+            }
+        };
+        let result = |(target, findings): (&Reader, Findings)| {
+            (target.side, target.error.clone().or(failure.clone()).map_or(Ok(findings.tally), Err))
+        };
+        let targets = readers[1..].iter().zip(findings).map(result).collect();
+        return Outcome { targets, read_from, read_until: Timestamp::now(), unproven };
+    }
+}
+
 async fn compare<'a>(
     attempt: &Attempt<'a>,
     readers: &mut [Reader<'a>],
     findings: &mut [Findings<'_>],
-) -> Result<Option<f64>> {
+) -> Result<Ending> {
     let judges = judges(attempt.plan, readers)?;
     let begun = together(readers.iter_mut().map(Reader::begin).collect()).await;
     let written_meanwhile = survivors(readers, begun)?.contains(&Some(true));
 
-    let proof = digests::prove(attempt, readers).await?;
+    let proof = digests::prove(attempt, readers).await;
+    let refused =
+        |reader: &Reader| reader.error.as_ref().is_some_and(|error| matches!(error.code, Code::Query | Code::Denied));
+    if attempt.task.pass != Pass::Rows && readers.iter().any(refused) {
+        return Ok(Ending::DigestRefused);
+    }
+    let proof = proof?;
     for findings in findings.iter_mut() {
         findings.count_equal_rows(proof.equal_rows);
     }
@@ -61,7 +87,7 @@ async fn compare<'a>(
     for findings in findings {
         findings.flush().await?;
     }
-    Ok(proof.unproven)
+    Ok(Ending::Compared { unproven: proof.unproven })
 }
 
 async fn end_snapshots(readers: &mut [Reader<'_>]) -> Result<()> {

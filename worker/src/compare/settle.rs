@@ -74,6 +74,14 @@ impl<'a> Candidates<'a> {
         !self.written_meanwhile && saw_every_row(self.plan, SOURCE, source) && saw_every_row(self.plan, side, target)
     }
 
+    /// Whether a candidate's source rows are all that its key had then. Where a key can repeat, the merge has
+    /// already paired off the copies that matched.
+    fn scanned_a_version(&self, side: Side, candidate: &Candidate) -> bool {
+        self.written_meanwhile
+            && [SOURCE, side].iter().all(|side| self.plan.sides[side].key_is_unique)
+            && saw_every_row(self.plan, SOURCE, &candidate.scanned)
+    }
+
     pub(super) fn push(&mut self, merge: &Merge, in_doubt: &[usize]) -> Result<()> {
         let speller = if merge.group(0).is_empty() { in_doubt[0] } else { 0 };
         let inputs: Vec<_> = [speller].iter().chain(in_doubt).map(|input| *input as u8).collect();
@@ -86,12 +94,12 @@ impl<'a> Candidates<'a> {
     }
 
     pub(super) async fn settle(
-        self,
+        mut self,
         readers: &mut [Reader<'_>],
         judges: &[Judge],
         findings: &mut [Findings<'_>],
     ) -> Result<()> {
-        let mut spool = self.spool.finish()?;
+        let mut spool = std::mem::replace(&mut self.spool, Sorter::new(0)).finish()?;
         if spool.peek().is_none() {
             return Ok(());
         }
@@ -119,10 +127,7 @@ impl<'a> Candidates<'a> {
                     let (Some(source), Some(target)) = (&found[0], &found[input]) else { continue };
                     let (judge, source, target) = (&judges[input - 1], &source[place], &target[place]);
                     let mut judgement = judge.judge(source, target)?;
-                    if !judgement.findings.is_empty()
-                        && self.written_meanwhile
-                        && saw_every_row(self.plan, SOURCE, &candidate.scanned)
-                    {
+                    if !judgement.findings.is_empty() && self.scanned_a_version(sides[input], candidate) {
                         // The target may hold the version that the scan read.
                         let earlier = judge.judge(&candidate.scanned, target)?;
                         judgement = if earlier.findings.is_empty() { earlier } else { judgement };
