@@ -98,7 +98,7 @@ def race(bench: Bench, scenario: str, it: Comparison, goal: float) -> list[Line]
     floor = f"scan floor {duration(bench.measure(scan_floor(it)).seconds)}"
     for url in it.urls if bench.with_peers else []:
         postgres.add_comparator_extension(url)
-    peers = bench.measure_peers([pg_comparator(it), reladiff(it)])
+    peers = bench.measure_peers([pg_comparator(it), reladiff(it)], only_fastest=it.key != "id")
     return [against_peers(scenario, ours, peers, goal, floor)]
 
 

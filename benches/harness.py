@@ -15,6 +15,8 @@ REPO = Path(__file__).resolve().parent.parent
 # A peer that takes longer is run only once.
 SLOW_SECONDS = 15
 TIMEOUT_SECONDS = 900
+# The exit status of `timeout`.
+TIMED_OUT = 124
 
 
 class Failure(Exception):
@@ -34,6 +36,7 @@ class Tool:
 class Timing:
     seconds: float
     peak_mb: float
+    finished: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,11 @@ class Bench:
             self.urls[name] = greeting.split()[0]
         return self.urls[name]
 
-    def run(self, tool: Tool) -> Timing:
+    def run(self, tool: Tool, seconds_allowed: float = TIMEOUT_SECONDS) -> Timing:
         """One run with an empty job store. GNU time gives the peak RSS: Python's own would leak into its child's."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             output, errors, rss = (Path(folder, name) for name in ("stdout", "stderr", "rss"))
-            limit = ["timeout", "--foreground", str(TIMEOUT_SECONDS)]
+            limit = ["timeout", "--foreground", str(seconds_allowed)]
             command = ["time", "--quiet", "--format=%M", f"--output={rss}", *limit, *tool.command]
             environment = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "ROWCALL"))}
             environment["ROWCALL_STATE"] = str(Path(folder, "state"))
@@ -88,6 +91,9 @@ class Bench:
                 started = time.perf_counter()
                 status = subprocess.call(command, stdout=stdout, stderr=stderr, env=environment)
                 seconds = time.perf_counter() - started
+            if status == TIMED_OUT:
+                log(f"  {tool.name}: stopped after {duration(seconds)}")
+                return Timing(seconds, 0, finished=False)
             if status != tool.exit_status:
                 raise Failure(f"{tool.name} exited with {status}: {(errors.read_text() or output.read_text())[-600:]}")
             tool.check(output)
@@ -95,19 +101,23 @@ class Bench:
         log(f"  {tool.name}: {duration(timing.seconds)}, {timing.peak_mb:.0f} MB")
         return timing
 
-    def measure(self, tool: Tool, *, once_if_slow: bool = False) -> Timing:
-        """The median time and the highest peak."""
-        runs = [self.run(tool)]
-        if not (once_if_slow and runs[0].seconds > SLOW_SECONDS):
-            runs += [self.run(tool) for _ in range(self.repeat - 1)]
+    def measure(self, tool: Tool, *, peer_seconds: float | None = None) -> Timing:
+        """The median time and the highest peak. A peer is stopped after `peer_seconds`, and if slow runs once."""
+        runs = [self.run(tool, peer_seconds or TIMEOUT_SECONDS)]
+        if not runs[0].finished and not peer_seconds:
+            raise Failure(f"{tool.name} did not finish")
+        if not runs[0].finished or (peer_seconds and runs[0].seconds > SLOW_SECONDS):
+            return runs[0]
+        runs += [self.run(tool) for _ in range(self.repeat - 1)]
         return Timing(statistics.median(run.seconds for run in runs), max(run.peak_mb for run in runs))
 
-    def measure_peers(self, peers: list[Tool]) -> dict[str, Timing | None]:
-        """A peer that fails or answers wrongly gets no time."""
+    def measure_peers(self, peers: list[Tool], *, only_fastest: bool = False) -> dict[str, Timing | None]:
+        """A peer that fails or answers wrongly gets no time. With `only_fastest`, one that falls behind is stopped."""
         timings: dict[str, Timing | None] = {}
         for peer in peers if self.with_peers else []:
+            to_beat = [timing.seconds for timing in timings.values() if timing and only_fastest]
             try:
-                timings[peer.name] = self.measure(peer, once_if_slow=True)
+                timings[peer.name] = self.measure(peer, peer_seconds=min(to_beat, default=TIMEOUT_SECONDS))
             except Failure as failure:
                 log(f"  {failure}")
                 timings[peer.name] = None
@@ -117,12 +127,17 @@ class Bench:
 Scenario = Callable[[Bench], list[Line]]
 
 
+def describe(timing: Timing | None) -> str:
+    if not timing:
+        return "gives no right answer"
+    if not timing.finished:
+        return f"stopped after {duration(timing.seconds)}"
+    return f"{duration(timing.seconds)} ({timing.peak_mb:.0f} MB)"
+
+
 def against_peers(scenario: str, ours: Timing, peers: dict[str, Timing | None], goal: float, also: str = "") -> Line:
     """A line whose goal is to be some times as fast as the fastest peer."""
-    beside = [
-        f"{name} {duration(timing.seconds)} ({timing.peak_mb:.0f} MB)" if timing else f"{name} gives no right answer"
-        for name, timing in peers.items()
-    ]
+    beside = [f"{name} {describe(timing)}" for name, timing in peers.items()]
     times = {name: timing.seconds for name, timing in peers.items() if timing}
     result, met = "", None
     if times:

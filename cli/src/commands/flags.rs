@@ -54,7 +54,7 @@ pub struct LoadFlags {
     #[arg(long, value_name = "N")]
     max_connections: Option<u32>,
 
-    /// Give up on a side that sends nothing for this long, beyond what its shard's size explains [default: 60s]
+    /// Retry a side that sends nothing for this long, beyond what its shard's size explains [default: 20s]
     #[arg(long, value_name = "DURATION")]
     stall_timeout: Option<String>,
 }
