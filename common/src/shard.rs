@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::report::Counts;
 use crate::row::take_cell;
 use crate::schema::Column;
 use crate::spec::Side;
-use crate::value::Value;
+use crate::value::{Kind, Value};
+use crate::{Code, Result};
 
 /// Values of the shard columns, in the very bytes that the source sent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,10 +77,29 @@ pub struct Changes {
     pub by_hint: BTreeMap<String, u64>,
 }
 
+impl Border {
+    pub fn of_integer(number: i64) -> Self {
+        let mut cell = Vec::new();
+        Value::Int(number).encode(&mut cell);
+        Self(cell)
+    }
+
+    pub fn integer(&self) -> Result<i64> {
+        take_integer(&mut &self.0[..])
+    }
+}
+
 impl Changes {
     pub fn add(&mut self, other: Self) {
         other.by_column.into_iter().for_each(|(column, count)| *self.by_column.entry(column).or_default() += count);
         other.by_hint.into_iter().for_each(|(hint, count)| *self.by_hint.entry(hint).or_default() += count);
+    }
+}
+
+pub fn take_integer(row: &mut &[u8]) -> Result<i64> {
+    match Value::decode(&Kind::Int, take_cell(row)?)? {
+        Value::Int(number) => Ok(number),
+        _ => Err(Code::Query.error("the server sent NULL for an integer")),
     }
 }
 

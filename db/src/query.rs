@@ -22,8 +22,8 @@ pub struct Query<'a> {
 #[derive(Clone)]
 pub enum Output<'a> {
     Rows(&'a [Column]),
-    /// For each bucket that has rows: its number, their count, and a digest of them in one cell or more.
-    /// With no buckets there is always one row, for bucket 0.
+    /// For each bucket: its number, its count of rows, and a digest of them in one cell or more. An empty
+    /// bucket may be left out. With no buckets, all rows are in bucket 0.
     Digests {
         digest: Digest<'a>,
         columns: &'a [Column],
@@ -42,8 +42,8 @@ pub struct Digest<'a> {
 /// Sorts rows into numbered buckets by their key.
 #[derive(Clone, Copy)]
 pub enum Buckets<'a> {
-    /// An integer shifted right, so that an index finds a bucket's rows again.
-    Spans { column: &'a Column, shift: u32 },
+    /// An integer from `first` to `last`, shifted right, so that an index finds a bucket's rows again.
+    Spans { column: &'a Column, shift: u32, first: i64, last: i64 },
     /// The low bits of a hash of the key.
     Hashed { key: &'a [Column], bits: u32 },
 }

@@ -21,8 +21,8 @@ pub(crate) trait Dialect {
     /// `(a, b) IN (…)`, likewise.
     fn key_in(&self, names: &[String], keys: &[Vec<String>]) -> String;
 
-    /// The aggregates that digest a set of rows, in whatever order they come.
-    fn digest(&self, digest: Digest, columns: &[Column]) -> String;
+    /// The whole query for [`Output::Digests`] over `rows`.
+    fn digests(&self, digest: Digest, columns: &[Column], buckets: Option<Buckets>, rows: &Rows) -> String;
 
     /// The number of a row's bucket, as a 64-bit integer.
     fn bucket(&self, digest: Digest, buckets: Buckets) -> String;
@@ -33,6 +33,13 @@ pub(crate) trait Dialect {
     fn table(&self, table: &TableName) -> String {
         format!("{}.{}", self.quote(&table.schema), self.quote(&table.name))
     }
+}
+
+/// The rows that a query reads.
+pub(crate) struct Rows {
+    /// Ends in a condition, to which more can be added with AND.
+    pub from_where: String,
+    pub has_filter: bool,
 }
 
 impl Comparison {
@@ -46,24 +53,22 @@ impl Comparison {
 }
 
 pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
-    let output = match &query.output {
+    let table = dialect.table(query.table);
+    let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, each)).collect();
+    let conditions = Some(conditions?.join(" AND ")).filter(|all| !all.is_empty());
+    let rows = Rows {
+        from_where: format!("FROM {table} WHERE {}", conditions.as_deref().unwrap_or("1 = 1")),
+        has_filter: query.conditions.iter().any(|each| matches!(each, Condition::Filter(_))),
+    };
+    let cells = match &query.output {
         // Not every engine can select nothing.
         Output::Rows([]) => "NULL".to_owned(),
         Output::Rows(columns) => join(columns.iter().map(|column| dialect.cell(column)), ", "),
         Output::Digests { digest, columns, buckets, .. } => {
-            let bucket = buckets.map_or_else(|| "0".to_owned(), |buckets| dialect.bucket(*digest, buckets));
-            format!("{bucket}, count(*), {}", dialect.digest(*digest, columns))
+            return Ok(dialect.digests(*digest, columns, *buckets, &rows));
         }
     };
-    let table = dialect.table(query.table);
-    let mut sql = format!("SELECT {output} FROM {table}");
-    if !query.conditions.is_empty() {
-        let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, each)).collect();
-        sql += &format!(" WHERE {}", conditions?.join(" AND "));
-    }
-    if matches!(query.output, Output::Digests { buckets: Some(_), .. }) {
-        sql += " GROUP BY 1";
-    }
+    let mut sql = format!("SELECT {cells} {}", rows.from_where);
     if !query.order_by.is_empty() {
         // Qualified, or a name would mean the selected cell, which may be the column cast to text.
         let direction = if query.descending { " DESC" } else { "" };

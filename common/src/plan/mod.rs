@@ -136,6 +136,14 @@ impl Plan {
         self.sides.values().all(|side| matches!(&side.shard_columns[..], [column] if column.kind == Kind::Int))
     }
 
+    /// Whether each value of the shard columns is at most one row, and every row is wanted.
+    pub fn key_counts_rows(&self) -> bool {
+        self.source().key_is_unique
+            && self.sharding.columns == self.layout.key()
+            && self.filter.is_none()
+            && self.window.is_none()
+    }
+
     pub fn zone(&self) -> Result<TimeZone> {
         time_zone(&self.time_zone)
     }

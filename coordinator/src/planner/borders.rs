@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rowcall_common::plan::Plan;
+use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
 use rowcall_common::shard::{Border, Range, Shard};
 use rowcall_common::spec::{SOURCE, Side};
 use rowcall_common::{Error, Result};
-use rowcall_db::{Comparison, Condition, Output, Query, Reading, within};
+use rowcall_db::{Comparison, Condition, Output, Query, Reading, Session, within};
 
 use super::Planner;
 use super::probe::Probe;
@@ -62,9 +63,30 @@ impl Position {
         if plan.sharding.columns.is_empty() { rest } else { rest.min(plan.shard_rows(self.rows)) }
     }
 
-    /// Buckets of integers are cheapest between two borders, so a large last shard gets one at the greatest key.
-    fn is_worth_closing(&self, plan: &Plan) -> bool {
-        plan.is_cut_by_an_integer() && plan.trial_shard_rows.is_some_and(|small| self.rows_left(plan) > small)
+    /// The next border and the rows before it, if there is one, and whether it is the last.
+    async fn step(&self, session: &mut dyn Session, plan: &Plan) -> Result<(Option<(Border, u64)>, bool)> {
+        let (query, rows, rows_left) = (self.keys_beyond(plan)?, plan.shard_rows(self.rows), self.rows_left(plan));
+        let first_of = |rows: RowBatch| rows.get(0).map(|row| Border(row.to_vec()));
+        // Buckets of integers are cheapest between two borders, so a large last shard ends at the greatest key.
+        let mut greatest = None;
+        if plan.is_cut_by_an_integer() && plan.trial_shard_rows.is_some_and(|small| rows_left > small) {
+            greatest = first_of(session.fetch(&Query { descending: true, only_row: Some(0), ..query.clone() }).await?);
+        }
+        if let (Some(border), Some(greatest)) = (&self.border, &greatest)
+            && plan.key_counts_rows()
+        {
+            // N unique integers hold at most N rows, so where they are dense the index need not be walked.
+            let (from, span) = (border.integer()?, greatest.integer()?.abs_diff(border.integer()?));
+            if span / 2 <= plan.source().table.estimated_rows.saturating_sub(self.rows) {
+                let step = span.min(rows);
+                return Ok((Some((Border::of_integer(from.saturating_add_unsigned(step)), step)), step == span));
+            }
+        }
+        let next = Query { only_row: Some(rows - u64::from(self.border.is_some())), ..query };
+        Ok(match first_of(session.fetch(&next).await?) {
+            Some(border) => (Some((border, rows)), false),
+            None => (greatest.map(|border| (border, rows_left)), true),
+        })
     }
 }
 
@@ -205,16 +227,9 @@ async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result
         session.begin(Reading { table: &own.table, time_zone: &plan.time_zone, patience }).await?;
         let (started, mut steps, mut ended) = (Instant::now(), Vec::new(), false);
         while !ended && (steps.is_empty() || started.elapsed() < STRIDE) {
-            let mut rows = plan.shard_rows(position.rows);
-            let query = position.keys_beyond(plan)?;
-            let next = Query { only_row: Some(rows - u64::from(position.border.is_some())), ..query.clone() };
-            let mut found = session.fetch(&next).await?;
-            ended = found.is_empty();
-            if ended && position.is_worth_closing(plan) {
-                found = session.fetch(&Query { descending: true, only_row: Some(0), ..query }).await?;
-                rows = position.rows_left(plan);
-            }
-            if let Some(border) = found.get(0).map(|row| Border(row.to_vec())) {
+            let (step, is_last) = position.step(session.as_mut(), plan).await?;
+            ended = is_last;
+            if let Some((border, rows)) = step {
                 position = Position { border: Some(border.clone()), rows: position.rows + rows };
                 steps.push((border, rows));
             }

@@ -5,7 +5,7 @@ use rowcall_common::value::{Kind, Value};
 
 use super::digest;
 use crate::query::{Buckets, Comparison, Digest};
-use crate::sql::{Dialect, join};
+use crate::sql::{Dialect, Rows, join};
 
 pub(super) struct Postgres;
 
@@ -70,13 +70,31 @@ impl Dialect for Postgres {
         }
     }
 
-    fn digest(&self, digest: Digest, columns: &[Column]) -> String {
-        format!("sum({})", digest::row_hash(digest, columns))
+    fn digests(&self, digest: Digest, columns: &[Column], buckets: Option<Buckets>, rows: &Rows) -> String {
+        let (hash, from_where) = (digest::row_hash(digest, columns), &rows.from_where);
+        match buckets {
+            None => format!("SELECT 0, count(*), sum({hash}) {from_where}"),
+            // An index scan for each bucket costs a third of what grouping does. A filter could be run for each.
+            Some(Buckets::Spans { column, shift, first, last }) if !rows.has_filter => format!(
+                "SELECT rowcall_bucket, d.* FROM generate_series({}::int8, {}::int8) rowcall_bucket, LATERAL (\
+                 SELECT count(*), sum({hash}) {from_where} AND {} BETWEEN rowcall_bucket << {shift} \
+                 AND (rowcall_bucket << {shift}) + {}) d",
+                string((first >> shift).to_string()),
+                string((last >> shift).to_string()),
+                self.quote(&column.name),
+                (1_i64 << shift) - 1,
+            ),
+            // Behind OFFSET, the planner does not size its hash table for a bucket for every row.
+            Some(buckets) => format!(
+                "SELECT b, count(*), sum(h) FROM (SELECT {} AS b, {hash} AS h {from_where} OFFSET 0) s GROUP BY 1",
+                self.bucket(digest, buckets)
+            ),
+        }
     }
 
     fn bucket(&self, digest: Digest, buckets: Buckets) -> String {
         match buckets {
-            Buckets::Spans { column, shift } => format!("({}::int8 >> {shift})", self.quote(&column.name)),
+            Buckets::Spans { column, shift, .. } => format!("({}::int8 >> {shift})", self.quote(&column.name)),
             Buckets::Hashed { key, bits } => format!("({} & {})", digest::key_hash(digest, key), (1_u64 << bits) - 1),
         }
     }

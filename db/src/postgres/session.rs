@@ -95,6 +95,8 @@ fn settings(version: u32, encoding: &str) -> String {
         // An order is asked for only where an index has it, and buckets are few whatever the planner guesses.
         (0, "enable_sort = off"),
         (0, "work_mem = '32MB'"),
+        // Shards are the parallelism, and the cap on connections bounds it.
+        (90_600, "max_parallel_workers_per_gather = 0"),
         (110_000, NO_COMPILER),
         (110_000, "jit_inline_above_cost = -1"),
         (170_000, "transaction_timeout = 0"),

@@ -8,12 +8,10 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering;
 
+use rowcall_common::Result;
 use rowcall_common::plan::Plan;
-use rowcall_common::row::take_cell;
-use rowcall_common::shard::{Border, Pass, Range, Shard};
+use rowcall_common::shard::{Pass, Range, Shard, take_integer};
 use rowcall_common::spec::{Method, Side};
-use rowcall_common::value::{Kind, Value};
-use rowcall_common::{Code, Result};
 use rowcall_db::{Buckets, Condition, Digest, Output, Query};
 
 use crate::reader::{Reader, survivors, together};
@@ -143,7 +141,7 @@ async fn read_digests(
 ) -> Result<Digests> {
     let (plan, own) = (reader.plan, reader.own());
     let buckets = bucketing.map(|bucketing| match bucketing {
-        Bucketing::Spans { shift, .. } => Buckets::Spans { column: &own.shard_columns[0], shift },
+        Bucketing::Spans { shift, first, last } => Buckets::Spans { column: &own.shard_columns[0], shift, first, last },
         Bucketing::Hashed { bits } => Buckets::Hashed { key: &own.columns[..plan.layout.key_len()], bits },
     });
     let output = Output::Digests { digest, columns: &own.columns, buckets, expected_rows: shard.rows };
@@ -152,17 +150,10 @@ async fn read_digests(
     while let Some(batch) = reader.next_batch().await? {
         for mut row in batch.iter() {
             let (number, rows) = (take_integer(&mut row)?, take_integer(&mut row)?);
-            digests.insert(number, (rows as u64, row.to_vec()));
+            digests.extend((rows > 0).then(|| (number, (rows as u64, row.to_vec()))));
         }
     }
     Ok(digests)
-}
-
-fn take_integer(row: &mut &[u8]) -> Result<i64> {
-    match Value::decode(&Kind::Int, take_cell(row)?)? {
-        Value::Int(number) => Ok(number),
-        _ => Err(Code::Query.error("a digest came without its bucket or its count")),
-    }
 }
 
 fn bucketing(plan: &Plan, shard: &Shard) -> Result<Bucketing> {
@@ -175,8 +166,7 @@ fn bucketing(plan: &Plan, shard: &Shard) -> Result<Bucketing> {
     let (true, Range::Between { from: Some(from), to: Some(to) }) = (plan.is_cut_by_an_integer(), &shard.range) else {
         return Ok(hashed);
     };
-    let integer = |border: &Border| take_integer(&mut &border.0[..]);
-    let (first, end) = (integer(from)?, integer(to)?);
+    let (first, end) = (from.integer()?, to.integer()?);
     // Half as much again, so that the shift rounds to the nearest power of two.
     let width = (end.abs_diff(first) / buckets).max(1).saturating_mul(3) / 2;
     Ok(Bucketing::Spans { shift: width.ilog2().min(62), first, last: end - 1 })
