@@ -85,12 +85,24 @@ pub struct Index {
 /// What a connection has learnt of its server.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Server {
+    /// Such as `PostgreSQL` or `MariaDB`.
+    pub engine: String,
     pub version: String,
+    /// Its compatibility mode, if the engine has several.
+    pub mode: Option<String>,
+    pub encrypted: bool,
     /// Where unqualified names are looked for.
     pub default_schema: Option<String>,
     pub time_zone: String,
     /// The digests that it can compute, the cheapest first. Servers that share a name agree on every value.
-    pub digests: Vec<String>,
+    pub digests: Vec<DigestOffer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DigestOffer {
+    pub name: String,
+    /// Whether it costs the server less than sending the rows. If not, it pays only over a slow link.
+    pub is_cheap: bool,
 }
 
 impl Table {

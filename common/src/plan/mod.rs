@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use layout::{Layout, Pairing, SourceColumns};
 pub use sharding::Sharding;
 
-use crate::schema::{Column, Index, Order, Server, Table};
+use crate::schema::{Column, DigestOffer, Index, Order, Server, Table};
 use crate::spec::{DEFAULT_STALL_TIMEOUT, JobSpec, Method, SOURCE, ShardBy, Side};
 use crate::value::{ColumnTolerances, KeyCodec, KeyColumn, Kind, Tolerances};
 use crate::window::{Window, time_zone};
@@ -42,8 +42,8 @@ pub struct Plan {
     pub tolerances: Vec<ColumnTolerances>,
     /// Whether every side's index gives rows in the merge's order. If not, the worker sorts them.
     pub server_sorted: bool,
-    /// The name of a digest that every side computes alike.
-    pub digest: Option<String>,
+    /// A digest that every side computes alike.
+    pub digest: Option<DigestOffer>,
     /// Why there is none.
     pub no_digest_because: Option<String>,
     pub method: Method,
@@ -239,7 +239,7 @@ fn keeps_order(kind: &Kind, common: &Kind) -> bool {
     kind == common || matches!((kind, common), (Kind::Int | Kind::Bool, Kind::Decimal) | (Kind::Date, Kind::Timestamp))
 }
 
-fn shared_digest(members: &[Member]) -> Result<String, String> {
+fn shared_digest(members: &[Member]) -> Result<DigestOffer, String> {
     let source = members[0];
     for member in members {
         let mut pairs = source.pairing.columns.iter().zip(&member.pairing.columns);
@@ -247,7 +247,7 @@ fn shared_digest(members: &[Member]) -> Result<String, String> {
             return Err(format!("{} is {} on one side and {} on another", a.name, a.declared_type, b.declared_type));
         }
     }
-    let shared = |name: &&String| members.iter().all(|member| member.server.digests.contains(name));
+    let shared = |offer: &&DigestOffer| members.iter().all(|member| member.server.digests.contains(offer));
     source.server.digests.iter().find(shared).cloned().ok_or_else(|| "the servers share no hash function".to_owned())
 }
 

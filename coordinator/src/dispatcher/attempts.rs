@@ -110,9 +110,10 @@ impl Dispatcher {
             tracing::info!(job = run.id, attempt = ended.attempt, target, code = ?error.code, sqlstate = error.sqlstate, "attempt failed");
         }
 
-        let Ok(Outcome { targets, read_from, read_until, unproven }) = outcome else { return Ok(()) };
+        let Ok(outcome) = outcome else { return Ok(()) };
         let Some(plan) = run.plans.get_mut(&work.plan) else { return Ok(()) };
-        plan.strategy.learn(unproven);
+        plan.strategy.learn(&outcome);
+        let Outcome { targets, read_from, read_until, .. } = outcome;
         let must_claim = plan.keys_straddle_shards;
         let mut rows = 0;
         for (side, tally) in targets.into_iter().filter(|(side, _)| work.targets.contains(side)) {

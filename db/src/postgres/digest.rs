@@ -6,7 +6,7 @@
 //! row is mixed once more, or values swapped between rows would cancel in the sum.
 
 use fastrand::Rng;
-use rowcall_common::schema::Column;
+use rowcall_common::schema::{Column, DigestOffer};
 use rowcall_common::value::Kind;
 
 use super::dialect::Postgres;
@@ -28,8 +28,9 @@ const ROWS_WORTH_OPTIMISING: u64 = 350_000;
 const MOST_COLUMNS_TO_COMPILE: usize = 64;
 
 /// Text is hashed in the server's encoding, where the same bytes can be other characters.
-pub(super) fn names(version: u32, encoding: &str) -> Vec<String> {
-    DIGESTS.iter().filter(|(since, _)| version >= *since).map(|(_, name)| format!("{name}/{encoding}")).collect()
+pub(super) fn offers(version: u32, encoding: &str) -> Vec<DigestOffer> {
+    let offer = |(_, name): &(u32, &str)| DigestOffer { name: format!("{name}/{encoding}"), is_cheap: true };
+    DIGESTS.iter().filter(|(since, _)| version >= *since).map(offer).collect()
 }
 
 /// The server's own guess of when to compile is far too late for a digest. It has no effect where `jit` is off.

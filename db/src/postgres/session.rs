@@ -52,10 +52,13 @@ impl PostgresSession {
         }
         let (version, encoding) = (number(&facts, 0) as u32, text(&facts, 4));
         let server = Server {
-            version: format!("PostgreSQL {}", text(&facts, 1)),
+            engine: "PostgreSQL".to_owned(),
+            version: text(&facts, 1).to_owned(),
+            mode: None,
+            encrypted: connection.is_encrypted(),
             default_schema: address.schema.clone().or(facts.get(2).map(str::to_owned)),
             time_zone: posix_zone(text(&facts, 3)),
-            digests: digest::names(version, encoding),
+            digests: digest::offers(version, encoding),
         };
         let settings = settings(version, encoding);
         let catalog = Catalog::new(version, encoding, text(&facts, 5));

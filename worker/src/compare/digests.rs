@@ -57,8 +57,8 @@ type Digests = BTreeMap<i64, (u64, Vec<u8>)>;
 pub(super) async fn prove<'a>(attempt: &Attempt<'a>, readers: &mut [Reader<'_>]) -> Result<Proof<'a>> {
     let Attempt { plan, task, .. } = *attempt;
     let nothing = |unproven| Proof { equal_rows: 0, remainder: Some(Remainder::WholeShard), unproven };
-    let Some(name) = plan.digest.as_deref().filter(|_| task.pass != Pass::Rows) else { return Ok(nothing(None)) };
-    let digest = Digest { name, seed: RandomState::new().hash_one(attempt.number) };
+    let Some(offer) = plan.digest.as_ref().filter(|_| task.pass != Pass::Rows) else { return Ok(nothing(None)) };
+    let digest = Digest { name: &offer.name, seed: RandomState::new().hash_one(attempt.number) };
     let bucketing = bucketing(plan, &task.shard)?;
 
     let whole = task.pass == Pass::Whole;
