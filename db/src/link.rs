@@ -29,7 +29,10 @@ impl Link {
         if self.session.as_ref().is_none_or(|session| session.is_closed()) {
             let address = Address::parse(&self.database)?;
             self.session = Some(match address.engine {
-                Engine::Postgres => Box::new(PostgresSession::open(&address, &self.database.secrets).await?),
+                Engine::Postgres | Engine::OpenGauss | Engine::Kingbase => {
+                    Box::new(PostgresSession::open(&address, &self.database.secrets).await?)
+                }
+                Engine::MySql => return Err(Code::Unsupported.error("MySQL and MariaDB are not supported")),
             });
         }
         self.session()

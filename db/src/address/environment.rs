@@ -10,7 +10,7 @@ use rowcall_common::spec::Secrets;
 use rowcall_common::{Code, Result};
 
 use super::parameters::{Key, Parameters, VARIABLES};
-use super::{Address, Host, SOCKET_FOLDERS, SslMode, passfile};
+use super::{Address, Engine, Host, SOCKET_FOLDERS, SslMode, passfile};
 
 const SYSTEM_ROOTS: &str = "system";
 
@@ -36,12 +36,13 @@ impl Environment {
     }
 
     /// Adds what the URL left out.
-    pub(super) fn fill_in(&self, parameters: &mut Parameters) -> Result<()> {
+    pub(super) fn fill_in(&self, engine: Engine, parameters: &mut Parameters) -> Result<()> {
+        let is_mysql = engine == Engine::MySql;
         // Ignoring the service would reach another server than psql does.
-        if self.variable("PGSERVICE").is_some() && parameters.get(Key::Host).is_none() {
+        if !is_mysql && self.variable("PGSERVICE").is_some() && parameters.get(Key::Host).is_none() {
             return Err(Code::Unsupported.error("PGSERVICE is set, but service files are not read; name the host"));
         }
-        for (name, key) in VARIABLES {
+        for (name, key) in if is_mysql { &[("MYSQL_PWD", Key::Password)] } else { VARIABLES } {
             if let Some(value) = self.variable(name) {
                 parameters.set_if_absent(*key, value);
             }
@@ -52,8 +53,8 @@ impl Environment {
         if parameters.get(Key::SslRootCert) == Some(SYSTEM_ROOTS) {
             parameters.set_if_absent(Key::SslMode, "verify-full");
         }
-        if parameters.get(Key::HostAddr).is_none() {
-            fill_in_sockets(parameters)?;
+        if !is_mysql && parameters.get(Key::HostAddr).is_none() {
+            fill_in_sockets(engine, parameters)?;
         }
         Ok(())
     }
@@ -68,18 +69,19 @@ impl Environment {
             return Ok(secrets);
         }
         secrets.root_certificates = self.root_certificates(address, parameters)?;
-        if let Some(certificate) = self.file(parameters, Key::SslCert, ".postgresql/postgresql.crt") {
+        if let Some(certificate) = self.file(address, parameters, Key::SslCert, ".postgresql/postgresql.crt") {
             secrets.client_certificate = Some(read(Key::SslCert, &certificate)?);
-            let key = self.file(parameters, Key::SslKeyFile, ".postgresql/postgresql.key");
+            let key = self.file(address, parameters, Key::SslKeyFile, ".postgresql/postgresql.key");
             secrets.client_key = key.map(|key| read_private_key(&key)).transpose()?.map(Into::into);
         }
         Ok(secrets)
     }
 
-    /// The file that a parameter names, or else the default one if it exists.
-    fn file(&self, parameters: &Parameters, key: Key, default: &str) -> Option<PathBuf> {
+    /// The file that a parameter names, or else libpq's default one if it exists.
+    fn file(&self, address: &Address, parameters: &Parameters, key: Key, default: &str) -> Option<PathBuf> {
         let Some(path) = parameters.get(key) else {
-            return Some(self.home.as_ref()?.join(default)).filter(|path| path.exists());
+            return Some(self.home.as_ref()?.join(default))
+                .filter(|path| address.engine != Engine::MySql && path.exists());
         };
         // No shell expands a tilde within a URL.
         match (path.strip_prefix("~/"), &self.home) {
@@ -89,7 +91,7 @@ impl Environment {
     }
 
     fn stored_password(&self, address: &Address, parameters: &Parameters) -> Result<Option<String>> {
-        let Some(path) = self.file(parameters, Key::Passfile, ".pgpass") else { return Ok(None) };
+        let Some(path) = self.file(address, parameters, Key::Passfile, ".pgpass") else { return Ok(None) };
         // libpq goes on without a password file that it cannot use: the server may ask for no password.
         let contents = match read(Key::Passfile, &path) {
             Ok(_) if fs::metadata(&path).is_ok_and(|file| file.mode() & 0o077 != 0) => {
@@ -115,7 +117,7 @@ impl Environment {
 
     fn root_certificates(&self, address: &Address, parameters: &Parameters) -> Result<Option<String>> {
         if parameters.get(Key::SslRootCert) != Some(SYSTEM_ROOTS) {
-            let path = self.file(parameters, Key::SslRootCert, ".postgresql/root.crt");
+            let path = self.file(address, parameters, Key::SslRootCert, ".postgresql/root.crt");
             return path.map(|path| read(Key::SslRootCert, &path)).transpose();
         }
         // Anyone can get a certificate from a public authority, so only its name proves something.
@@ -133,7 +135,7 @@ impl Environment {
 }
 
 /// Replaces each host that was left out with the usual folder that holds the socket of its port.
-fn fill_in_sockets(parameters: &mut Parameters) -> Result<()> {
+fn fill_in_sockets(engine: Engine, parameters: &mut Parameters) -> Result<()> {
     let ports = parameters.list(Key::Port);
     let mut names = Vec::new();
     for (index, name) in parameters.get(Key::Host).unwrap_or_default().split(',').enumerate() {
@@ -141,7 +143,7 @@ fn fill_in_sockets(parameters: &mut Parameters) -> Result<()> {
             names.push(name);
             continue;
         }
-        let port = super::parse_port(ports.get(index).or(ports.first()).unwrap_or(&""))?;
+        let port = super::port_of(engine, &ports, index)?;
         let has_socket =
             |folder: &&str| Path::new(&Host { name: (*folder).into(), ip: None, port }.socket_path()).exists();
         names.push(SOCKET_FOLDERS.into_iter().find(has_socket).unwrap_or(SOCKET_FOLDERS[0]));

@@ -6,6 +6,7 @@
 //! A password that was not percent-encoded can end up in any part of a URL, so errors name parts and do not quote them.
 
 mod environment;
+mod mysql;
 mod parameters;
 mod passfile;
 #[cfg(test)]
@@ -24,7 +25,6 @@ pub use self::environment::Environment;
 use self::parameters::{Key, Parameters, choose, name_of};
 use crate::tls;
 
-const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_CONNECT_SECONDS: i32 = 5;
 const DEFAULT_APPLICATION_NAME: &str = "rowcall";
 /// Where Linux distributions, and PostgreSQL's own builds, keep the server's socket.
@@ -42,7 +42,7 @@ pub fn split_label(argument: &str) -> (Option<&str>, &str) {
 /// Completes a URL that the user typed from the user's variables and files.
 pub fn resolve(label: &str, url: &str, environment: &Environment) -> Result<Database> {
     let (engine, mut parameters) = url::parse(url)?;
-    environment.fill_in(&mut parameters)?;
+    environment.fill_in(engine, &mut parameters)?;
     let address = Address::from_parameters(engine, &parameters)?;
     let secrets = environment.secrets(&address, &parameters)?;
     address.into_database(label.to_owned(), secrets)
@@ -71,6 +71,35 @@ fn parse_complete(url: &str) -> Result<(Address, Parameters)> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Postgres,
+    OpenGauss,
+    Kingbase,
+    /// MariaDB too.
+    MySql,
+}
+
+/// An engine's first scheme is the canonical one.
+const SCHEMES: &[(&str, Engine)] = &[
+    ("postgres", Engine::Postgres),
+    ("postgresql", Engine::Postgres),
+    ("opengauss", Engine::OpenGauss),
+    ("kingbase", Engine::Kingbase),
+    ("kingbase8", Engine::Kingbase),
+    ("mysql", Engine::MySql),
+    ("mariadb", Engine::MySql),
+];
+
+impl Engine {
+    pub fn scheme(self) -> &'static str {
+        name_of(SCHEMES, self)
+    }
+
+    fn default_port(self) -> u16 {
+        match self {
+            Self::Postgres | Self::OpenGauss => 5432,
+            Self::Kingbase => 54321,
+            Self::MySql => 3306,
+        }
+    }
 }
 
 /// Where a database is and how to log in to it, without the secrets.
@@ -81,6 +110,7 @@ pub struct Address {
     pub schema: Option<String>,
     pub(crate) hosts: Vec<Host>,
     pub(crate) user: String,
+    /// Empty for MySQL, whose databases are schemas of one server.
     pub(crate) database: String,
     pub(crate) ssl_mode: SslMode,
     pub(crate) channel_binding: ChannelBinding,
@@ -92,7 +122,7 @@ pub struct Address {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Host {
-    /// A host name, an IP address, or the folder of a Unix socket.
+    /// A host name, an IP address, or the folder of a Unix socket (for MySQL, the socket itself).
     pub name: String,
     /// Dialled instead of looking the name up.
     pub ip: Option<IpAddr>,
@@ -187,9 +217,10 @@ impl Address {
         let check = match (self.ssl_mode, &secrets.root_certificates) {
             (SslMode::VerifyCa | SslMode::VerifyFull, None) => {
                 return Err(Code::Invalid.error(format!(
-                    "sslmode={} needs a root certificate; name its file with sslrootcert, save it as \
-                     ~/.postgresql/root.crt, or trust the system's with sslrootcert=system",
-                    name_of(SSL_MODES, self.ssl_mode)
+                    "sslmode={} needs a root certificate; name its file with sslrootcert, {}or trust the system's \
+                     with sslrootcert=system",
+                    name_of(SSL_MODES, self.ssl_mode),
+                    if self.engine == Engine::MySql { "" } else { "save it as ~/.postgresql/root.crt, " }
                 )));
             }
             (_, None) => tls::Check::Nothing,
@@ -201,7 +232,7 @@ impl Address {
 
     fn from_parameters(engine: Engine, parameters: &Parameters) -> Result<Self> {
         let text = |key| parameters.get(key).map(str::to_owned);
-        let hosts = hosts(parameters)?;
+        let hosts = hosts(engine, parameters)?;
         let user = text(Key::User)
             .ok_or_else(|| Code::Invalid.error("the URL names no user; write postgres://USER@HOST/DATABASE"))?;
         let connect_seconds = match parameters.get(Key::ConnectTimeout) {
@@ -212,7 +243,10 @@ impl Address {
             engine,
             schema: text(Key::Schema),
             hosts,
-            database: text(Key::Dbname).unwrap_or_else(|| user.clone()),
+            database: match engine {
+                Engine::MySql => String::new(),
+                _ => text(Key::Dbname).unwrap_or_else(|| user.clone()),
+            },
             user,
             ssl_mode: choose(parameters, Key::SslMode, SSL_MODES)?.unwrap_or(SslMode::Prefer),
             channel_binding: choose(parameters, Key::ChannelBinding, CHANNEL_BINDINGS)?
@@ -232,9 +266,13 @@ impl Address {
 
     fn canonical_url(&self) -> String {
         let ips = self.hosts.iter().map(|host| host.ip.map(|ip| ip.to_string()).unwrap_or_default());
+        let (path, schema) = match self.engine {
+            Engine::MySql => (self.schema.as_deref().unwrap_or_default(), None),
+            _ => (self.database.as_str(), self.schema.clone()),
+        };
         let settings = [
             (Key::HostAddr, self.hosts.iter().any(|host| host.ip.is_some()).then(|| Vec::from_iter(ips).join(","))),
-            (Key::Schema, self.schema.clone()),
+            (Key::Schema, schema),
             (Key::SslMode, unless(name_of(SSL_MODES, self.ssl_mode), "prefer")),
             (Key::ChannelBinding, unless(name_of(CHANNEL_BINDINGS, self.channel_binding), "prefer")),
             (Key::TargetSessionAttrs, unless(name_of(SESSION_KINDS, self.session_kind), "any")),
@@ -247,7 +285,7 @@ impl Address {
             false => with_port(&host.name, host.port),
         });
         let hosts = Vec::from_iter(hosts).join(",");
-        let mut url = format!("postgres://{}@{hosts}/{}", url::encode(&self.user), url::encode(&self.database));
+        let mut url = format!("{}://{}@{hosts}/{}", self.engine.scheme(), url::encode(&self.user), url::encode(path));
         let settings = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
         for (index, (key, value)) in settings.enumerate() {
             url += &format!("{}{key}={}", if index == 0 { '?' } else { '&' }, url::encode(&value));
@@ -265,7 +303,7 @@ fn with_port(name: &str, port: u16) -> String {
 }
 
 /// Pairs up the lists `host`, `hostaddr` and `port`.
-fn hosts(parameters: &Parameters) -> Result<Vec<Host>> {
+fn hosts(engine: Engine, parameters: &Parameters) -> Result<Vec<Host>> {
     let (names, ips, ports) = (parameters.list(Key::Host), parameters.list(Key::HostAddr), parameters.list(Key::Port));
     let count = names.len().max(ips.len()).max(1);
     if !names.is_empty() && !ips.is_empty() && names.len() != ips.len() {
@@ -277,20 +315,24 @@ fn hosts(parameters: &Parameters) -> Result<Vec<Host>> {
     (0..count)
         .map(|index| {
             let item = |list: &[&str]| list.get(index).map_or(String::new(), |item| (*item).to_owned());
-            Host::new(&item(&names), &item(&ips), ports.get(index).or(ports.first()).unwrap_or(&""))
+            Host::new(&item(&names), &item(&ips), port_of(engine, &ports, index)?)
         })
         .collect()
 }
 
-fn parse_port(port: &str) -> Result<u16> {
+fn port_of(engine: Engine, ports: &[&str], host: usize) -> Result<u16> {
+    Ok(parse_port(ports.get(host).or(ports.first()).unwrap_or(&""))?.unwrap_or(engine.default_port()))
+}
+
+fn parse_port(port: &str) -> Result<Option<u16>> {
     if port.is_empty() {
-        return Ok(DEFAULT_PORT);
+        return Ok(None);
     }
-    port.parse().ok().filter(|port| *port != 0).ok_or_else(|| Key::Port.must_be("a number from 1 to 65535"))
+    port.parse().ok().filter(|port| *port != 0).map(Some).ok_or_else(|| Key::Port.must_be("a number from 1 to 65535"))
 }
 
 impl Host {
-    fn new(name: &str, ip: &str, port: &str) -> Result<Self> {
+    fn new(name: &str, ip: &str, port: u16) -> Result<Self> {
         let ip: Option<IpAddr> = match ip {
             "" => None,
             _ => Some(ip.parse().map_err(|_| Key::HostAddr.must_be("a numeric IP address"))?),
@@ -304,7 +346,7 @@ impl Host {
             }
             _ => return Err(Key::Host.must_be("a host name, an IP address or the absolute path of a socket's folder")),
         };
-        Ok(Self { name, ip, port: parse_port(port)? })
+        Ok(Self { name, ip, port })
     }
 
     pub fn is_socket(&self) -> bool {

@@ -5,6 +5,8 @@ use std::fmt;
 
 use rowcall_common::{Code, Error, Result};
 
+use super::{Engine, mysql};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
     Host,
@@ -14,12 +16,15 @@ pub enum Key {
     Password,
     Dbname,
     UseSsl,
+    RequireSsl,
+    VerifyCertificate,
     SslMode,
     SslRootCert,
     SslCert,
     SslKeyFile,
     Passfile,
     ConnectTimeout,
+    ConnectMilliseconds,
     Options,
     ApplicationName,
     TargetSessionAttrs,
@@ -28,7 +33,7 @@ pub enum Key {
 }
 
 /// A key's first name is libpq's, and a second is JDBC's.
-pub const NAMES: &[(&str, Key)] = &[
+const NAMES: &[(&str, Key)] = &[
     ("host", Key::Host),
     ("hostaddr", Key::HostAddr),
     ("port", Key::Port),
@@ -72,11 +77,15 @@ pub const VARIABLES: &[(&str, Key)] = &[
     ("PGCHANNELBINDING", Key::ChannelBinding),
 ];
 
+pub fn names(engine: Engine) -> Vec<(&'static str, Key)> {
+    [if engine == Engine::MySql { mysql::NAMES } else { &[] }, NAMES].concat()
+}
+
 impl Key {
     pub const FILES: [Self; 4] = [Self::SslRootCert, Self::SslCert, Self::SslKeyFile, Self::Passfile];
 
-    pub fn named(name: &str) -> Option<Self> {
-        value_of(NAMES, name)
+    pub fn named(engine: Engine, name: &str) -> Option<Self> {
+        value_of(&names(engine), name)
     }
 
     pub fn must_be(self, expected: impl fmt::Display) -> Error {
@@ -89,7 +98,7 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(name_of(NAMES, *self))
+        f.write_str(name_of(&[NAMES, mysql::NAMES].concat(), *self))
     }
 }
 
@@ -122,7 +131,7 @@ pub fn choose<T: Copy>(parameters: &Parameters, key: Key, choices: &[(&str, T)])
     value_of(choices, name).map(Some).ok_or_else(|| key.must_be(format!("one of {}", names())))
 }
 
-fn value_of<T: Copy>(choices: &[(&str, T)], wanted: &str) -> Option<T> {
+pub fn value_of<T: Copy>(choices: &[(&str, T)], wanted: &str) -> Option<T> {
     choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| *value)
 }
 

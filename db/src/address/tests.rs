@@ -101,7 +101,7 @@ fn no_error_quotes_a_part_of_a_password() {
         "u:SECRET@h/d",
         "u:SECRET://@h/d",
         "host=h password=SECRET",
-        "mysql://u:SECRET@h/d",
+        "oracle://u:SECRET@h/d",
     ] {
         for message in [refusal(url, &environment(&[])), sent(url).unwrap_err().message] {
             assert!(!message.to_uppercase().contains("SECRET"), "{message}");
@@ -114,6 +114,11 @@ fn a_bad_url_is_refused_with_the_fix() {
     for (url, advice) in [
         ("postgres://h/d?sslmdoe=require", "\"sslmdoe\"; did you mean sslmode?"),
         ("postgres://h/d?colour=red", "the known ones are host,"),
+        ("postgres://h/d?useUnicode=true", "unknown parameter"),
+        ("mysql://h/d?options=x", "no parameter options"),
+        ("mysql://a,b/d", "one host"),
+        ("mysql://h/d?verifyServerCertificate=true", "sslrootcert"),
+        ("oracle://h/d", "mariadb://"),
         ("postgres://h/d?sslmode", "NAME=VALUE"),
         ("postgres://h/d?sslmode=on", "one of disable, allow"),
         ("postgres://h/d?connect_timeout=5s", "a number of seconds"),
@@ -132,7 +137,34 @@ fn a_bad_url_is_refused_with_the_fix() {
         let message = refusal(url, &environment(&[]));
         assert!(message.contains(advice), "{url}: {message}");
     }
-    assert_eq!(sent("jdbc:MySQL://u@h/d").unwrap_err().code, Code::Unsupported);
+}
+
+#[test]
+fn each_engine_has_its_own_port_and_parameters() {
+    for (typed, canonical) in [
+        ("jdbc:opengauss://h/d", "opengauss://me@h:5432/d"),
+        ("jdbc:kingbase8://h/d?currentSchema=s", "kingbase://me@h:54321/d?schema=s"),
+        ("mariadb://h", "mysql://me@h:3306/"),
+        ("mysql://h/d?schema=s&ssl-mode=REQUIRED", "mysql://me@h:3306/s?sslmode=require"),
+        ("mysql://localhost/d?socket=/run/my.sock", "mysql://me@%2Frun%2Fmy.sock:3306/d"),
+        ("jdbc:MySQL://h:1/d?useSSL=false&serverTimezone=GMT%2B8&useUnicode=true", "mysql://me@h:1/d?sslmode=disable"),
+        ("jdbc:mysql://h/d?useSSL=true&connectTimeout=1500", "mysql://me@h:3306/d?sslmode=require&connect_timeout=2"),
+    ] {
+        let database = resolved(typed);
+        assert_eq!(database.url, canonical);
+        assert_eq!(accept(database).unwrap().url, canonical);
+    }
+    assert_eq!(Address::parse(&resolved("mysql://h/d")).unwrap().database_id(), "h:3306/");
+}
+
+#[test]
+fn mysql_takes_nothing_from_the_variables_and_files_of_postgres() {
+    let (_folder, mut user) = home(&[(".pgpass", "*:*:*:*:stored", 0o600), (".postgresql/root.crt", "root", 0o644)]);
+    user.variables = environment(&[("PGPORT", "9"), ("PGPASSWORD", "theirs")]).variables;
+    let database = resolve("a", "mysql://h/d", &user).unwrap();
+    assert_eq!((database.url.as_str(), password(&database)), ("mysql://me@h:3306/d", None));
+    let database = resolve("a", "mysql://h/d", &environment(&[("MYSQL_PWD", "ours")])).unwrap();
+    assert_eq!(password(&database), Some("ours"));
 }
 
 #[test]

@@ -6,8 +6,8 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rowcall_common::{Code, Error, Result};
 
-use super::parameters::{Key, NAMES, Parameters, choose};
-use super::{Engine, parse_port};
+use super::parameters::{Key, Parameters, choose, names, value_of};
+use super::{Engine, SCHEMES, mysql, parse_port};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ENCODE_HINT: &str = "in a password or a name, write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25";
@@ -19,7 +19,7 @@ pub fn encode(text: &str) -> String {
 pub fn parse(url: &str) -> Result<(Engine, Parameters)> {
     let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
     let engine = engine(&scheme.to_ascii_lowercase())?;
-    let (user_info, rest) = split_user_info(rest)?;
+    let (user_info, rest) = split_user_info(engine, rest)?;
     let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
     let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
@@ -39,7 +39,10 @@ pub fn parse(url: &str) -> Result<(Engine, Parameters)> {
             parameters.set(key, decode(key, part)?);
         }
     }
-    read_query(query, &mut parameters)?;
+    read_query(engine, query, &mut parameters)?;
+    if engine == Engine::MySql {
+        mysql::translate(&mut parameters)?;
+    }
     if choose(&parameters, Key::UseSsl, &[("true", true), ("false", false)])? == Some(true) {
         parameters.set_if_absent(Key::SslMode, "require");
     }
@@ -47,18 +50,17 @@ pub fn parse(url: &str) -> Result<(Engine, Parameters)> {
 }
 
 fn engine(scheme: &str) -> Result<Engine> {
-    match scheme.strip_prefix("jdbc:").unwrap_or(scheme) {
-        "postgres" | "postgresql" => Ok(Engine::Postgres),
-        scheme @ ("opengauss" | "kingbase" | "kingbase8" | "mysql" | "mariadb") => {
-            Err(Code::Unsupported.error(format!("{scheme}:// is not supported; rowcall reads postgres:// databases")))
-        }
-        _ => Err(Code::Invalid.error("not a database URL; write postgres://USER@HOST:PORT/DATABASE")),
-    }
+    value_of(SCHEMES, scheme.strip_prefix("jdbc:").unwrap_or(scheme)).ok_or_else(|| {
+        Code::Invalid.error(
+            "not a database URL; write postgres://USER@HOST:PORT/DATABASE, \
+             or the same with opengauss://, kingbase://, mysql:// or mariadb://",
+        )
+    })
 }
 
 /// Splits off `USER:PASSWORD@`, which may be absent.
-fn split_user_info(text: &str) -> Result<(&str, &str)> {
-    let before_query = &text[..query_start(text)];
+fn split_user_info(engine: Engine, text: &str) -> Result<(&str, &str)> {
+    let before_query = &text[..query_start(engine, text)];
     let Some((user_info, location)) = before_query.rsplit_once('@') else { return Ok(("", text)) };
     // In `a:1/b@c`, either `1/b` is a password or `b@c` is a database.
     if let Some((authority, _)) = user_info.split_once('/')
@@ -71,13 +73,13 @@ fn split_user_info(text: &str) -> Result<(&str, &str)> {
 }
 
 /// The first `?` that reads as the start of a query, and not as a part of a password.
-fn query_start(text: &str) -> usize {
+fn query_start(engine: Engine, text: &str) -> usize {
     let starts_query = |at: &usize| {
         let (before, after) = (&text[..*at], &text[*at + 1..]);
         let Some((name, _)) = after.split_once(['=', '&']) else { return false };
         let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
         let follows_host = before.contains('@') || split_hosts(before.split('/').next().unwrap_or_default()).is_ok();
-        Key::named(name).is_some() || (is_name && follows_host)
+        Key::named(engine, name).is_some() || (is_name && follows_host)
     };
     text.match_indices('?').map(|(at, _)| at).find(starts_query).unwrap_or(text.len())
 }
@@ -103,21 +105,24 @@ fn split_host(host: &str) -> Result<(&str, &str)> {
     Ok((name, port))
 }
 
-fn read_query(query: &str, parameters: &mut Parameters) -> Result<()> {
+fn read_query(engine: Engine, query: &str, parameters: &mut Parameters) -> Result<()> {
     let mut may_be_password = query.contains('@');
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let Some((name, value)) = pair.split_once('=') else {
             return Err(malformed("a parameter of the URL is not of the form NAME=VALUE"));
         };
-        let key = Key::named(name).ok_or_else(|| unknown_parameter(name, may_be_password))?;
+        if engine == Engine::MySql && mysql::is_without_effect(name) {
+            continue;
+        }
+        let key = Key::named(engine, name).ok_or_else(|| unknown_parameter(engine, name, may_be_password))?;
         may_be_password |= key == Key::Password;
         parameters.set(key, decode(key, value)?);
     }
     Ok(())
 }
 
-fn unknown_parameter(name: &str, may_be_password: bool) -> Error {
-    let names = NAMES.iter().map(|(name, _)| *name);
+fn unknown_parameter(engine: Engine, name: &str, may_be_password: bool) -> Error {
+    let names = names(engine).into_iter().map(|(name, _)| name);
     let closest = names.clone().min_by_key(|known| strsim::damerau_levenshtein(known, name));
     let advice = match closest.filter(|known| strsim::damerau_levenshtein(known, name) <= known.len() / 3) {
         Some(known) => format!("did you mean {known}?"),
