@@ -2,7 +2,10 @@ use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rowcall");
-    let descriptors = protox::compile(["rowcall/v1/jobs.proto", "rowcall/v1/workers.proto"], ["."])?;
-    tonic_prost_build::configure().skip_debug([".rowcall.v1.Database"]).compile_fds(descriptors)?;
+    let descriptors =
+        protox::compile(["databases", "jobs", "workers"].map(|name| format!("rowcall/v1/{name}.proto")), ["."])?;
+    tonic_prost_build::configure()
+        .skip_debug([".rowcall.v1.Database", ".rowcall.v1.DatabaseSettings"])
+        .compile_fds(descriptors)?;
     Ok(())
 }

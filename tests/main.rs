@@ -7,6 +7,7 @@ mod connections;
 mod faults;
 mod jobs;
 mod properties;
+mod registry;
 mod reports;
 mod support;
 mod tables;

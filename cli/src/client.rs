@@ -1,11 +1,13 @@
-//! The job API in the domain's types.
+//! The API in the domain's types.
 
 use std::error::Error as _;
 
 use futures::{Stream, TryStreamExt};
+use rowcall_common::registry::{Change, Entry, Login};
 use rowcall_common::report::{JobStatus, Report};
-use rowcall_common::spec::JobSpec;
+use rowcall_common::spec::{Database, JobSpec};
 use rowcall_common::{Code, Error, Result};
+use rowcall_proto::v1::databases_client::DatabasesClient;
 use rowcall_proto::v1::job_event::Event;
 use rowcall_proto::v1::jobs_client::JobsClient;
 use rowcall_proto::{MAX_MESSAGE_BYTES, v1};
@@ -17,13 +19,18 @@ use crate::cluster::COORDINATOR_VARIABLE;
 #[derive(Clone)]
 pub struct Client {
     jobs: JobsClient<Channel>,
+    databases: DatabasesClient<Channel>,
     /// `None` if the coordinator is in this process.
     url: Option<String>,
 }
 
 impl Client {
     pub fn new(channel: Channel, url: Option<&str>) -> Self {
-        Self { jobs: JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES), url: url.map(Into::into) }
+        Self {
+            databases: DatabasesClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            jobs: JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            url: url.map(Into::into),
+        }
     }
 
     /// What the user would type to do `verb` to this job, through the same coordinator.
@@ -88,6 +95,31 @@ impl Client {
     /// Returns the whole id.
     pub async fn rerun(&self, job: &str) -> Result<String> {
         Ok(self.answer(self.jobs.clone().rerun_job(v1::RerunJobRequest { job: job.into() }).await)?.job)
+    }
+
+    pub async fn add_database(&self, name: &str, change: Change) -> Result<Entry> {
+        let request = v1::AddDatabaseRequest { name: name.into(), settings: Some(change.into()) };
+        self.answer(self.databases.clone().add_database(request).await)?.try_into()
+    }
+
+    pub async fn edit_database(&self, name: &str, change: Change) -> Result<Entry> {
+        let request = v1::EditDatabaseRequest { name: name.into(), settings: Some(change.into()) };
+        self.answer(self.databases.clone().edit_database(request).await)?.try_into()
+    }
+
+    pub async fn databases(&self) -> Result<Vec<Entry>> {
+        let list = self.answer(self.databases.clone().list_databases(v1::ListDatabasesRequest {}).await)?;
+        list.databases.into_iter().map(Entry::try_from).collect()
+    }
+
+    pub async fn test_database(&self, name: Option<String>, database: Database) -> Result<Login> {
+        let request = v1::TestDatabaseRequest { database: Some(v1::Database { name, ..database.into() }) };
+        Ok(self.answer(self.databases.clone().test_database(request).await)?.into())
+    }
+
+    pub async fn remove_database(&self, name: &str) -> Result<Entry> {
+        let request = v1::RemoveDatabaseRequest { name: name.into() };
+        self.answer(self.databases.clone().remove_database(request).await)?.try_into()
     }
 
     fn answer<T>(&self, reply: Result<Response<T>, Status>) -> Result<T> {

@@ -70,7 +70,8 @@ pub fn start_coordinator(standalone: bool) -> Result<Coordinator> {
     let secret_key = variable("ROWCALL_SECRET_KEY")
         .map(|key| key.into_string().map_err(|_| Code::Invalid.error("ROWCALL_SECRET_KEY is not UTF-8 text")))
         .transpose()?;
-    Coordinator::start(Settings { state_dir, secret_key: secret_key.map(Into::into), standalone })
+    let config = variable("ROWCALL_CONFIG").map(PathBuf::from);
+    Coordinator::start(Settings { state_dir, secret_key: secret_key.map(Into::into), config, standalone })
 }
 
 /// Connects at the first call, and again after a failure.

@@ -15,7 +15,7 @@ use rowcall_common::report::Verdict;
 use rowcall_common::{Code, Result};
 use tracing_subscriber::EnvFilter;
 
-use crate::commands::{compare, coordinator, job, worker};
+use crate::commands::{compare, coordinator, db, job, worker};
 use crate::output::terminal;
 
 #[global_allocator]
@@ -41,6 +41,9 @@ enum Command {
     /// List, follow, cancel and rerun jobs, and read their results
     #[command(subcommand)]
     Job(job::Command),
+    /// Give databases names, for jobs to use in place of URLs
+    #[command(subcommand)]
+    Db(db::Command),
     /// Serve the API, and hand shards to workers
     Coordinator(coordinator::Arguments),
     /// Run a coordinator's shards
@@ -93,6 +96,7 @@ async fn run(Arguments { command, coordinator }: Arguments) -> Result<Exit> {
     match command {
         Command::Compare(arguments) => compare::run(*arguments, url).await,
         Command::Job(command) => job::run(command, url).await,
+        Command::Db(command) => db::run(command, url).await,
         Command::Coordinator(arguments) => coordinator::run(arguments).await,
         Command::Worker(arguments) => worker::run(arguments, url).await,
     }
@@ -105,7 +109,7 @@ fn exit_with_usage(error: clap::Error) -> ! {
     for argument in std::env::args_os() {
         let argument = argument.to_string_lossy();
         let value = argument.strip_prefix("--").and_then(|flag| flag.split_once('=')).map_or(&*argument, |flag| flag.1);
-        if value.contains("://") || value.contains("password=") {
+        if ["://", "@", "password="].iter().any(|sign| value.contains(sign)) {
             redacted = redacted.replace(value, "<URL>");
         }
     }

@@ -1,9 +1,11 @@
 //! The domain of rowcall, free of I/O: values, keys, shards, the merge, results and job specs.
 
+pub mod config;
 mod error;
 pub mod merge;
 pub mod names;
 pub mod plan;
+pub mod registry;
 pub mod report;
 pub mod row;
 pub mod schema;

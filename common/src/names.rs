@@ -44,7 +44,7 @@ fn missing(what: &str, wanted: &str, suggestion: Option<&str>) -> Error {
 }
 
 /// What goes with the name that is fewest typing slips from `wanted`, allowing about one in three letters.
-fn nearest<'a, T>(wanted: &str, candidates: impl Iterator<Item = (&'a str, T)>) -> Option<T> {
+pub(crate) fn nearest<'a, T>(wanted: &str, candidates: impl Iterator<Item = (&'a str, T)>) -> Option<T> {
     let wanted = fold_case(wanted);
     let allowed = wanted.chars().count().div_ceil(3);
     candidates

@@ -1,5 +1,6 @@
 //! What a user asks for. The job store keeps it, less its secrets.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -20,6 +21,8 @@ pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct JobSpec {
     /// The source, then the targets.
     pub databases: Vec<Database>,
+    /// The sides that were given by name. The coordinator fills in their URLs, and at each run their secrets.
+    pub names: BTreeMap<Side, String>,
     /// Empty means every table of the source's schema.
     pub tables: Vec<TableSpec>,
     pub all_schemas: bool,
@@ -59,6 +62,12 @@ pub struct Secrets {
     pub root_certificates: Option<String>,
     pub client_certificate: Option<String>,
     pub client_key: Option<SecretString>,
+}
+
+impl Secrets {
+    pub fn has_certificates(&self) -> bool {
+        self.root_certificates.is_some() || self.client_certificate.is_some() || self.client_key.is_some()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +113,10 @@ pub struct Limits {
 }
 
 impl JobSpec {
+    pub fn names_by_side(names: Vec<Option<String>>) -> BTreeMap<Side, String> {
+        names.into_iter().enumerate().filter_map(|(side, name)| Some((side, name?))).collect()
+    }
+
     /// Refuses what is wrong whatever the databases hold.
     pub fn validate(&self) -> Result<()> {
         let invalid = |message: String| Err(Code::Invalid.error(message));

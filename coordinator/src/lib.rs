@@ -1,8 +1,10 @@
 //! Plans, dispatches and stores jobs, and serves the API.
 
 pub mod api;
+mod config;
 mod dispatcher;
 mod planner;
+mod registry;
 mod report;
 mod scheduler;
 mod seal;
@@ -13,6 +15,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use config::ConfigFile;
 use dispatcher::{Dispatcher, Handle};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -35,6 +38,8 @@ pub struct Settings {
     pub state_dir: PathBuf,
     /// By default, a key that is generated in the state folder.
     pub secret_key: Option<SecretString>,
+    /// By default, the current folder's `rowcall.yaml`, if there is one.
+    pub config: Option<PathBuf>,
     /// A standalone coordinator resumes the jobs that it was running when it stopped.
     pub standalone: bool,
 }
@@ -54,16 +59,17 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub fn start(settings: Settings) -> Result<Self> {
+        let config = ConfigFile::load(settings.config)?;
         let (folder, store) = Folder::prepare(&settings.state_dir)?;
         let seal = Seal::new(&settings.secret_key.map_or_else(|| folder.generated_secret("secret.key"), Ok)?)?;
-        let dispatcher = Dispatcher::spawn(folder.clone(), store, seal, settings.standalone)?;
+        let dispatcher = Dispatcher::spawn(folder.clone(), store, seal, config, settings.standalone)?;
         Ok(Self { folder, dispatcher, readers: Arc::default() })
     }
 
     pub async fn submit(&self, mut spec: JobSpec) -> Result<String> {
         spec.validate()?;
         Tolerances::parse(&spec.tolerate)?;
-        for database in &mut spec.databases {
+        for (_, database) in spec.databases.iter_mut().enumerate().filter(|(side, _)| !spec.names.contains_key(side)) {
             let label = database.label.clone();
             *database = rowcall_db::address::accept(std::mem::take(database)).map_err(|error| error.within(label))?;
         }

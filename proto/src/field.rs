@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rowcall_common::{Code, Error, Result};
+use secrecy::{ExposeSecret, SecretString};
 
 pub fn invalid(field: &str, fault: &str) -> Error {
     Code::Invalid.error(format!("the field {field} {fault}"))
@@ -22,6 +23,10 @@ pub fn time_in(field: &str, time: Option<prost_types::Timestamp>) -> Result<Opti
 
 pub fn time_out(time: Timestamp) -> prost_types::Timestamp {
     prost_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }
+}
+
+pub fn secret_out(secret: SecretString) -> String {
+    secret.expose_secret().to_owned()
 }
 
 pub fn each_into<T, U: From<T>>(items: Vec<T>) -> Vec<U> {

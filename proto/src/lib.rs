@@ -2,6 +2,7 @@
 
 mod error;
 mod field;
+mod registry;
 mod report;
 mod results;
 mod spec;

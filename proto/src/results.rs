@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use rowcall_common::Result;
+use rowcall_common::registry::check_name;
 use rowcall_common::report::Counts;
 use rowcall_common::spec::{Database, Secrets};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
+use crate::field::{invalid, secret_out};
 use crate::v1;
 
 impl From<Counts> for v1::Counts {
@@ -24,14 +27,14 @@ impl From<v1::Counts> for Counts {
 
 impl From<Database> for v1::Database {
     fn from(Database { label, url, secrets }: Database) -> Self {
-        let expose = |secret: SecretString| secret.expose_secret().to_owned();
         Self {
             label,
             url,
-            password: secrets.password.map(expose),
+            password: secrets.password.map(secret_out),
             root_certificates: secrets.root_certificates,
             client_certificate: secrets.client_certificate,
-            client_key: secrets.client_key.map(expose),
+            client_key: secrets.client_key.map(secret_out),
+            name: None,
         }
     }
 }
@@ -45,6 +48,24 @@ impl From<v1::Database> for Database {
             client_key: database.client_key.map(SecretString::from),
         };
         Self { label: database.label, url: database.url, secrets }
+    }
+}
+
+impl v1::Database {
+    /// With a name, the database has only its label.
+    pub fn into_named(mut self) -> Result<(Option<String>, Database)> {
+        let name = self.name.take();
+        let mut database = Database::from(self);
+        if let Some(name) = &name {
+            check_name(name)?;
+            if !database.url.is_empty() || database.secrets.password.is_some() || database.secrets.has_certificates() {
+                return Err(invalid("name", "of a database goes with neither a url nor secrets"));
+            }
+            if database.label.is_empty() {
+                database.label = name.clone();
+            }
+        }
+        Ok((name, database))
     }
 }
 

@@ -21,10 +21,12 @@ impl From<JobSpec> for v1::SubmitJobRequest {
             Method::Rows => v1::Method::Rows,
             Method::Hash => v1::Method::Hash,
         };
+        let databases = (spec.databases.into_iter().enumerate())
+            .map(|(side, database)| v1::Database { name: spec.names.get(&side).cloned(), ..database.into() });
         let compare =
             v1::Compare { columns: spec.columns, ignore: spec.ignore, tolerate: spec.tolerate, method: method.into() };
         Self {
-            databases: each_into(spec.databases),
+            databases: databases.collect(),
             tables: each_into(spec.tables),
             all_schemas: spec.all_schemas,
             key: spec.key,
@@ -51,8 +53,10 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
         if request.window.as_ref().is_some_and(|window| window.column.is_empty()) {
             return Err(invalid("window.column", "is required"));
         }
+        let (names, databases) = request.databases.into_iter().map(v1::Database::into_named).collect::<Result<_>>()?;
         Ok(Self {
-            databases: each_into(request.databases),
+            databases,
+            names: JobSpec::names_by_side(names),
             tables: each_into(request.tables),
             all_schemas: request.all_schemas,
             key: request.key,
@@ -123,7 +127,11 @@ mod tests {
     #[test]
     fn every_setting_of_a_job_survives_the_request() {
         let spec = JobSpec {
-            databases: vec![Database { label: "a".into(), url: "postgres://a".into(), ..Default::default() }],
+            databases: vec![
+                Database { label: "a".into(), url: "postgres://a".into(), ..Default::default() },
+                Database { label: "b".into(), ..Default::default() },
+            ],
+            names: [(1, "replica".into())].into(),
             tables: vec![TableSpec { name: "t".into(), target_name: Some("u".into()) }],
             all_schemas: true,
             key: words("k l"),
@@ -149,5 +157,8 @@ mod tests {
         assert_eq!(refusal(v1::SubmitJobRequest::default()), "the field compare is required");
         let request = v1::SubmitJobRequest { shard_by: 9, ..JobSpec::default().into() };
         assert_eq!(refusal(request), "the field shard_by has the unknown value 9");
+        let both = v1::Database { name: Some("main".into()), url: "postgres://a".into(), ..Default::default() };
+        let request = v1::SubmitJobRequest { databases: vec![both], ..JobSpec::default().into() };
+        assert_eq!(refusal(request), "the field name of a database goes with neither a url nor secrets");
     }
 }

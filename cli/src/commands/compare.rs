@@ -3,8 +3,9 @@
 use clap::ValueEnum;
 use rowcall_common::Result;
 use rowcall_common::spec::{Database, JobSpec, Method};
-use rowcall_db::address::{self, Environment};
+use rowcall_db::address::Environment;
 
+use super::database;
 use super::flags::{self, LoadFlags, RowFlags};
 use crate::Exit;
 use crate::follow::{self, RunArguments, Start};
@@ -12,6 +13,7 @@ use crate::follow::{self, RunArguments, Start};
 const AFTER_HELP: &str = "\
 Examples:
   rowcall compare postgres://db1/shop postgres://db2/shop
+  rowcall compare main replica
   rowcall compare main=$SOURCE replica=$TARGET --table orders --diffs orders.csv
   rowcall compare $SOURCE $TARGET --table events --time-column created --from -24h
 
@@ -23,7 +25,7 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Arguments {
-    /// The database that is right: a URL, or LABEL=URL to name it in reports
+    /// The database that is right: a URL, or a name from `rowcall db list`. LABEL= before it names it in reports
     source: String,
 
     /// Its copies, in the same form
@@ -88,8 +90,10 @@ pub async fn run(arguments: Arguments, url: Option<&str>) -> Result<Exit> {
 
 impl Arguments {
     fn spec(&self) -> Result<JobSpec> {
+        let (names, databases) = self.databases()?;
         let spec = JobSpec {
-            databases: self.databases()?,
+            databases,
+            names: JobSpec::names_by_side(names),
             tables: self.tables.iter().map(|text| flags::table(text)).collect::<Result<_>>()?,
             all_schemas: self.all_schemas,
             key: flags::list("--key", &self.key)?,
@@ -113,7 +117,7 @@ impl Arguments {
         Ok(spec)
     }
 
-    fn databases(&self) -> Result<Vec<Database>> {
+    fn databases(&self) -> Result<(Vec<Option<String>>, Vec<Database>)> {
         let environment = Environment::of_process();
         let resolve = |(side, text): (usize, &String)| {
             let default_label = match side {
@@ -121,9 +125,7 @@ impl Arguments {
                 _ if self.targets.len() == 1 => "target".to_owned(),
                 _ => format!("target{side}"),
             };
-            let (label, url) = address::split_label(text);
-            let label = label.unwrap_or(&default_label);
-            address::resolve(label, url, &environment).map_err(|error| error.within(label))
+            database::read(text, &default_label, &environment)
         };
         std::iter::once(&self.source).chain(&self.targets).enumerate().map(resolve).collect()
     }

@@ -1,9 +1,18 @@
-//! Flags that any sharded command takes.
+//! Flags that several commands take.
 
 use clap::ValueEnum;
 use rowcall_common::spec::{Limits, ShardBy, TableSpec, WindowSpec};
 use rowcall_common::window::parse_duration;
 use rowcall_common::{Code, Result};
+
+use crate::output::Format;
+
+#[derive(clap::Args)]
+pub struct FormatFlag {
+    /// How to print it
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rows")]

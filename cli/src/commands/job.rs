@@ -8,6 +8,7 @@ use rowcall_common::Result;
 use rowcall_common::report::Verdict;
 use rowcall_proto::v1;
 
+use super::flags::FormatFlag;
 use crate::Exit;
 use crate::client::Client;
 use crate::cluster::{Needs, with_client};
@@ -68,13 +69,6 @@ pub struct JobId {
     /// The job's id, or a unique start of it
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     job: String,
-}
-
-#[derive(clap::Args)]
-pub struct FormatFlag {
-    /// How to print it
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
 }
 
 #[derive(clap::Args)]

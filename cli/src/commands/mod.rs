@@ -2,6 +2,8 @@
 
 pub mod compare;
 pub mod coordinator;
+mod database;
+pub mod db;
 mod flags;
 pub mod job;
 pub mod worker;

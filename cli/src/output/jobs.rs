@@ -1,7 +1,6 @@
 //! The text of `job list` and `job show`.
 
 use console::Alignment::{Left, Right};
-use jiff::tz::TimeZone;
 use rowcall_common::report::{JobState, JobStatus, Verdict};
 
 use super::text::{self, number, printable};
@@ -13,7 +12,14 @@ pub fn list(jobs: &[JobStatus]) -> String {
     let mut rows = vec![text::header(&["job", "submitted", "state", "verdict", "differences", "what"])];
     rows.extend(jobs.iter().map(|job| {
         let title = printable(&job.title).into_owned();
-        vec![job.job.clone(), submitted(job), state(job.state).into(), verdict(job), number(job.differences), title]
+        vec![
+            job.job.clone(),
+            text::local_time(job.submitted),
+            state(job.state).into(),
+            verdict(job),
+            number(job.differences),
+            title,
+        ]
     }));
     text::table(&rows, &[Left, Left, Left, Left, Right])
 }
@@ -23,7 +29,7 @@ pub fn show(job: &JobStatus, command: impl Fn(&str) -> String) -> String {
     let mut fields = vec![
         ("job", job.job.clone()),
         ("what", printable(&job.title).into_owned()),
-        ("submitted", submitted(job)),
+        ("submitted", text::local_time(job.submitted)),
         ("state", state(job.state).into()),
     ];
     fields.extend(job.waiting_for.as_deref().map(|reason| ("waiting for", printable(reason).into_owned())));
@@ -52,8 +58,4 @@ pub fn state(state: JobState) -> &'static str {
 
 fn verdict(job: &JobStatus) -> String {
     job.verdict.map_or("-".into(), |verdict| text::verdict(verdict).to_string())
-}
-
-fn submitted(job: &JobStatus) -> String {
-    TimeZone::system().to_datetime(job.submitted).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

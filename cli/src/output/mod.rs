@@ -1,5 +1,6 @@
 //! Everything that a command prints or writes.
 
+pub mod databases;
 mod difference;
 pub mod export;
 pub mod jobs;

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use indicatif::HumanCount;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use rowcall_common::report::{ShardCounts, Verdict};
 
 /// Escapes whatever could steer a terminal, reorder a line or hide from the eye.
@@ -42,6 +44,10 @@ pub fn some_of(items: &[String], limit: usize) -> String {
         0 => printable(&shown).into_owned(),
         more => format!("{} and {} more", printable(&shown), number(more as u64)),
     }
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 pub fn verdict(verdict: Verdict) -> StyledObject<&'static str> {

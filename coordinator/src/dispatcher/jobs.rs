@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Dispatcher;
 use super::strategy::Strategy;
 use crate::scheduler::{Demand, Lack, Work};
-use crate::store::{JobKey, JobLock, PlanKey, Progress, ShardKey};
+use crate::store::{JobKey, JobLock, JobRow, PlanKey, Progress, ShardKey};
 use crate::{planner, report, seal};
 
 pub(super) struct Run {
@@ -41,20 +41,24 @@ pub(super) struct LivePlan {
 }
 
 impl Dispatcher {
-    pub(crate) fn submit(&mut self, spec: JobSpec) -> Result<String> {
-        demand(&spec)?;
+    pub(crate) fn submit(&mut self, mut spec: JobSpec) -> Result<String> {
         let id = hex::encode(seal::random_bytes::<6>()?);
-        let lock = self.lock(&id)?;
+        // Sealed before names are looked up, so that the job keeps no copy of their secrets.
         let sealed = self.seal.close(&id, spec.databases.iter().map(|database| &database.secrets))?;
+        for (&side, name) in &spec.names {
+            spec.databases[side] = self.registry().open(name, &spec.databases[side].label)?;
+        }
+        demand(&spec)?;
+        let lock = self.lock(&id)?;
         let key = self.store.insert_job(&id, &title(&spec), &spec, &sealed)?;
-        self.start_run(key, lock, false)?;
+        self.start_run(JobRow { spec, ..self.store.job(key)? }, lock, false)?;
         Ok(id)
     }
 
     pub(crate) fn rerun(&mut self, id: &str) -> Result<String> {
         let (key, id) = self.store.find_job(id)?;
         let lock = self.lock(&id)?;
-        self.start_run(key, lock, false)?;
+        self.start_run(self.job_with_secrets(key)?, lock, false)?;
         Ok(id)
     }
 
@@ -62,7 +66,7 @@ impl Dispatcher {
         for key in self.store.jobs_to_resume()? {
             let id = self.store.job(key)?.id;
             let Some(lock) = self.folder.lock_job(&id)? else { continue };
-            if let Err(error) = self.start_run(key, lock, true) {
+            if let Err(error) = self.job_with_secrets(key).and_then(|job| self.start_run(job, lock, true)) {
                 self.store.end_run(key, JobState::Finished, Some(&error))?;
                 self.store.save_verdict(key, Verdict::Incomplete)?;
             }
@@ -91,11 +95,19 @@ impl Dispatcher {
             .ok_or_else(|| Code::Conflict.error(format!("job {id} is still running; wait for it or cancel it")))
     }
 
-    fn start_run(&mut self, key: JobKey, lock: JobLock, resumed: bool) -> Result<()> {
+    fn job_with_secrets(&self, key: JobKey) -> Result<JobRow> {
         let mut job = self.store.job(key)?;
         for (database, secrets) in job.spec.databases.iter_mut().zip(self.seal.open(&job.id, &job.sealed_secrets)?) {
             database.secrets = secrets;
         }
+        for (&side, name) in &job.spec.names {
+            job.spec.databases[side] = self.registry().reopen(name, &job.spec.databases[side])?;
+        }
+        Ok(job)
+    }
+
+    fn start_run(&mut self, job: JobRow, lock: JobLock, resumed: bool) -> Result<()> {
+        let key = job.key;
         let demand = demand(&job.spec)?;
         self.store.start_run(key, self.standalone, resumed)?;
         let number = job.run + i64::from(!resumed);

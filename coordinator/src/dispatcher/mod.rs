@@ -14,6 +14,8 @@ use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::coordinator_message::Message as Order;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::config::ConfigFile;
+use crate::registry::Registry;
 use crate::scheduler::{AttemptId, Command, Scheduler, SlotId, WorkerId};
 use crate::seal::Seal;
 use crate::store::{Folder, JobKey, PlanKey, Store};
@@ -38,6 +40,7 @@ pub(crate) struct Dispatcher {
     pub store: Store,
     folder: Folder,
     seal: Seal,
+    config: ConfigFile,
     standalone: bool,
     handle: Handle,
     runtime: tokio::runtime::Handle,
@@ -96,7 +99,13 @@ impl Handle {
 }
 
 impl Dispatcher {
-    pub(crate) fn spawn(folder: Folder, store: Store, seal: Seal, standalone: bool) -> Result<Handle> {
+    pub(crate) fn spawn(
+        folder: Folder,
+        store: Store,
+        seal: Seal,
+        config: ConfigFile,
+        standalone: bool,
+    ) -> Result<Handle> {
         let (calls, inbox) = mpsc::channel(QUEUED_CALLS);
         let (endings, watching) = watch::channel(());
         let handle = Handle { calls, endings: watching, unstored_errors: Arc::default() };
@@ -104,6 +113,7 @@ impl Dispatcher {
             store,
             folder,
             seal,
+            config,
             standalone,
             handle: handle.clone(),
             runtime: tokio::runtime::Handle::current(),
@@ -132,6 +142,10 @@ impl Dispatcher {
             }
         });
         Ok(handle)
+    }
+
+    pub(crate) fn registry(&self) -> Registry<'_> {
+        Registry { store: &self.store, seal: &self.seal, config: &self.config }
     }
 
     fn serve(mut self, mut inbox: mpsc::Receiver<Call>) {

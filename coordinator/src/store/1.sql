@@ -88,3 +88,16 @@ CREATE TABLE claims (
     shard INTEGER NOT NULL,
     PRIMARY KEY (result, key)
 ) STRICT, WITHOUT ROWID;
+
+-- A job that names one of these stores none of its secrets, and looks it up again at each run.
+CREATE TABLE databases (
+    name TEXT PRIMARY KEY,
+    url TEXT NOT NULL,
+    schema TEXT,
+    description TEXT,
+    enabled INTEGER NOT NULL,
+    has_password INTEGER NOT NULL,
+    secrets BLOB NOT NULL, -- sealed
+    created TEXT NOT NULL, -- Timestamp, as is the next
+    updated TEXT NOT NULL
+) STRICT;

@@ -3,6 +3,7 @@
 //! Everything that a verdict rests on is here, and all else is rebuilt from it. A commit survives a killed
 //! process. A power cut can undo the last few, which leaves their shards to be read again.
 
+mod databases;
 mod differences;
 mod folder;
 mod jobs;
@@ -12,6 +13,7 @@ mod units;
 use std::path::Path;
 use std::time::Duration;
 
+pub(crate) use databases::DatabaseRow;
 pub use differences::{DifferenceGroup, DifferencePage, DifferenceQuery};
 pub(crate) use folder::{Folder, JobLock};
 pub(crate) use jobs::{JobRow, Progress, Survey, TablePair};
@@ -73,10 +75,16 @@ impl Store {
         let _ = self.connection.execute_batch("ROLLBACK");
     }
 
-    fn write(&self, sql: &str, params: impl Params) -> Result<usize> {
+    /// Keeps other processes from writing until the commit, so that what is read from now on stays true.
+    pub(crate) fn begin(&self) -> Result<()> {
         if self.connection.is_autocommit() {
             self.connection.execute_batch("BEGIN IMMEDIATE").map_err(failed)?;
         }
+        Ok(())
+    }
+
+    fn write(&self, sql: &str, params: impl Params) -> Result<usize> {
+        self.begin()?;
         self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(params)).map_err(failed)
     }
 

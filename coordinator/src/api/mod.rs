@@ -1,4 +1,6 @@
-//! The gRPC job service, and the server that offers it beside the workers' service.
+//! The gRPC job service, and the server that offers it beside the others.
+
+mod databases;
 
 use std::io;
 use std::time::Duration;
@@ -6,6 +8,7 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use rowcall_common::{Code, Result};
+use rowcall_proto::v1::databases_server::DatabasesServer;
 use rowcall_proto::v1::job_event::Event;
 use rowcall_proto::v1::jobs_server::{Jobs, JobsServer};
 use rowcall_proto::{status, v1};
@@ -29,6 +32,7 @@ where
     Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
         .add_service(coordinator.workers_service())
+        .add_service(DatabasesServer::new(databases::DatabaseService(coordinator.dispatcher.clone())))
         .add_service(JobsServer::new(JobService(coordinator)))
         .serve_with_incoming(connections)
         .await

@@ -1,0 +1,47 @@
+//! Strict YAML. The parser's own messages quote the input, so none is passed on.
+
+use std::io::Read;
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::Error as Fault;
+
+use crate::{Code, Result, names};
+
+pub fn parse<T: DeserializeOwned>(yaml: impl Read) -> Result<T> {
+    let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true };
+    serde_saphyr::from_reader_with_options(yaml, options).map_err(|fault| {
+        let error = Code::Invalid.error(advice(fault.original_error()));
+        match fault.location() {
+            Some(location) => super::at_line(location.line(), error),
+            None => error,
+        }
+    })
+}
+
+fn advice(fault: &Fault) -> String {
+    match fault {
+        Fault::SerdeUnknownField { field, expected, .. } => {
+            let known = expected.join(", ");
+            match names::nearest(field, expected.iter().map(|key| (*key, key))) {
+                Some(key) => format!("unknown key; did you mean {key}? The keys here are: {known}"),
+                None => format!("unknown key; check its indentation. The keys here are: {known}"),
+            }
+        }
+        Fault::SerdeMissingField { field, .. } => format!("the key {field} is missing; add it"),
+        Fault::DuplicateMappingKey { .. } => "this key is given twice; remove one".into(),
+        Fault::InvalidScalar { ty: "boolean", .. } => "write true or false, without quotes".into(),
+        Fault::NullIntoString { .. } => "the value is missing; give one, or remove the key".into(),
+        Fault::Unexpected { .. } | Fault::SerdeInvalidType { .. } | Fault::InvalidScalar { .. } => {
+            "the value has the wrong form; write a database as NAME: {url: URL}, and a password as \
+             {env: VARIABLE} or {file: PATH}"
+                .into()
+        }
+        Fault::MultipleDocuments { .. } => "a second document starts here; remove the --- before it".into(),
+        Fault::Budget { .. } => "the file is too large or too deeply nested".into(),
+        Fault::IOError { cause } if cause.raw_os_error().is_some() => format!("cannot be read: {cause}"),
+        Fault::IOError { .. } | Fault::InvalidUtf8Input => "this is not UTF-8 text; save the file as UTF-8".into(),
+        _ => "this is not valid YAML; indent with plain spaces and no tabs, put a space after each key's colon, and \
+              quote a value that holds \": \" or starts with a symbol"
+            .into(),
+    }
+}
