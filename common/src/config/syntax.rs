@@ -33,15 +33,16 @@ fn advice(fault: &Fault) -> String {
         Fault::NullIntoString { .. } => "the value is missing; give one, or remove the key".into(),
         Fault::Unexpected { .. } | Fault::SerdeInvalidType { .. } | Fault::InvalidScalar { .. } => {
             "the value has the wrong form; write a database as NAME: {url: URL}, and a password as \
-             {env: VARIABLE} or {file: PATH}"
+             {env: VARIABLE} or {file: PATH}, with a plain space (not a no-break one) after each colon"
                 .into()
         }
         Fault::MultipleDocuments { .. } => "a second document starts here; remove the --- before it".into(),
         Fault::Budget { .. } => "the file is too large or too deeply nested".into(),
         Fault::IOError { cause } if cause.raw_os_error().is_some() => format!("cannot be read: {cause}"),
         Fault::IOError { .. } | Fault::InvalidUtf8Input => "this is not UTF-8 text; save the file as UTF-8".into(),
-        _ => "this is not valid YAML; indent with plain spaces and no tabs, put a space after each key's colon, and \
-              quote a value that holds \": \" or starts with a symbol"
+        // The parser blames a tab on the value before it.
+        _ => "this line or the next is not valid YAML; indent with plain spaces and no tabs, put a space after each \
+              key's colon, and quote a value that holds \": \" or starts with a symbol"
             .into(),
     }
 }

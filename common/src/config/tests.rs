@@ -53,7 +53,7 @@ fn an_error_gives_the_line_and_the_fix_and_never_a_password() {
         ("enabled: no", "enabled: hush", 6, "true or false"),
         ("enabled: no", "enabled:", 6, "true or false"),
         ("enabled: no", "schema: hush", 6, "twice"),
-        ("    schema", "\tschema", 4, "no tabs"),
+        ("    schema", "\tschema", 3, "this line or the next"),
         ("  main:", "  app:hush@db:", 3, "letters, digits"),
         ("databases:", "database:", 1, "did you mean databases?"),
         ("databases:", "databases:\n  MAIN: {url: u}", 4, "letter case"),
