@@ -107,6 +107,16 @@ fn a_stored_password_does_not_follow_its_url_to_another_server() {
     db(&rowcall, &["test", "main"]);
 }
 
+#[test]
+fn a_mysql_url_and_its_schema_stay_in_step() {
+    let rowcall = Rowcall::new();
+    let place = |entry: Value| json!([entry["engine"], entry["url"], entry["schema"]]);
+    let added = db(&rowcall, &["add", "main", "jdbc:mariadb://app:hush@127.0.0.1/shop?ssl-mode=required"]);
+    assert_eq!(place(added), json!(["mysql", "mysql://app@127.0.0.1:3306/shop?sslmode=require", "shop"]));
+    let edited = db(&rowcall, &["edit", "main", "--schema", "old_shop"]);
+    assert_eq!(place(edited), json!(["mysql", "mysql://app@127.0.0.1:3306/old_shop?sslmode=require", "old_shop"]));
+}
+
 /// The harness fails any command whose output holds a password.
 #[test]
 fn a_mistyped_url_is_never_quoted() {

@@ -12,7 +12,8 @@ use rowcall_db::address::{self, Environment};
 use super::url;
 use crate::config::read_secret;
 
-const FILE_PARAMETERS: [&str; 4] = ["sslrootcert", "sslcert", "sslkey", "passfile"];
+const FILE_PARAMETERS: [&str; 8] =
+    ["sslrootcert", "sslcert", "sslkey", "passfile", "ssl-ca", "serverSslCert", "ssl-cert", "ssl-key"];
 
 pub(crate) fn check(database: &ConfiguredDatabase) -> Result<()> {
     schema(database).map(drop)
@@ -26,7 +27,7 @@ fn schema(database: &ConfiguredDatabase) -> Result<Option<String>> {
 pub(super) fn entry(database: &ConfiguredDatabase) -> Result<Entry> {
     Ok(Entry {
         name: database.name.clone(),
-        engine: url::engine(&database.url),
+        engine: url::engine(&url::without(&database.url, &FILE_PARAMETERS))?,
         url: database.url.clone(),
         schema: schema(database)?,
         description: database.description.clone(),

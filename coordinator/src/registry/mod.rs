@@ -40,7 +40,7 @@ impl Registry<'_> {
             if self.configured(&row.name)?.is_some() {
                 return Err(self.clash(&row.name));
             }
-            entries.push(entry(row));
+            entries.push(entry(row)?);
         }
         for database in &self.config.contents()?.databases {
             entries.push(configured::entry(database)?);
@@ -88,7 +88,7 @@ impl Registry<'_> {
     pub(crate) fn remove(&self, name: &str) -> Result<Entry> {
         self.store.begin()?;
         match self.registered(name)?.map_or_else(|| self.find(name), |row| Ok(Found::Registered(row)))? {
-            Found::Registered(row) => self.store.delete_database(&row.name).map(|()| entry(row)),
+            Found::Registered(row) => self.store.delete_database(&row.name).and_then(|()| entry(row)),
             Found::Configured(database) => Err(self.read_only(database)),
         }
     }
@@ -138,7 +138,7 @@ impl Registry<'_> {
                     new.secrets.password = self.secrets_for_same_login(&row, &new)?.password;
                 }
                 schema = url::one_schema(&new.url, schema)?;
-                row.url = url::without(&new.url, &[url::SCHEMA]);
+                row.url = new.url;
                 Some(new.secrets)
             }
             None if secrets.password.is_some() || no_password => {
@@ -154,10 +154,11 @@ impl Registry<'_> {
             row.sealed_secrets = self.seal.close(&owner(&row), [&secrets].into_iter())?;
         }
         row.schema = schema.or(row.schema).filter(|text| !text.is_empty());
+        row.url = url::beside_schema(&row.url, row.schema.as_deref())?;
         row.description = description.or(row.description).filter(|text| !text.is_empty());
         row.enabled = enabled.unwrap_or(row.enabled);
         self.store.save_database(&row)?;
-        Ok(entry(row))
+        entry(row)
     }
 
     fn secrets_for_same_login(&self, row: &DatabaseRow, new: &Database) -> Result<Secrets> {
@@ -219,10 +220,21 @@ fn owner(row: &DatabaseRow) -> String {
     format!("database {}", row.name)
 }
 
-fn entry(row: DatabaseRow) -> Entry {
+fn entry(row: DatabaseRow) -> Result<Entry> {
     let DatabaseRow { name, url, schema, description, enabled, has_password, created, updated, .. } = row;
-    let (engine, created, updated) = (url::engine(&url), Some(created), Some(updated));
-    Entry { name, engine, url, schema, description, enabled, has_password, origin: Origin::Registry, created, updated }
+    let (engine, created, updated) = (url::engine(&url)?, Some(created), Some(updated));
+    Ok(Entry {
+        name,
+        engine,
+        url,
+        schema,
+        description,
+        enabled,
+        has_password,
+        origin: Origin::Registry,
+        created,
+        updated,
+    })
 }
 
 pub(crate) async fn log_in(database: Database) -> Result<Login> {

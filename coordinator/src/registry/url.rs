@@ -1,9 +1,11 @@
 //! Takes apart URLs that are known to hold no password, in which the first `?` starts the query.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rowcall_common::spec::Database;
 use rowcall_common::{Code, Result};
-use rowcall_db::address::Address;
+use rowcall_db::address::{Address, Engine};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 pub const SCHEMA: &str = "schema";
 
@@ -14,9 +16,19 @@ pub fn address(url: &str) -> Result<Address> {
     Address::parse(&Database { url: url.into(), ..Database::default() })
 }
 
-pub fn engine(url: &str) -> String {
-    let scheme = url.split("://").next().unwrap_or_default().to_ascii_lowercase();
-    scheme.trim_start_matches("jdbc:").replace("postgresql", "postgres")
+pub fn engine(url: &str) -> Result<String> {
+    Ok(address(url)?.engine.scheme().to_owned())
+}
+
+/// A canonical URL as it is stored beside its schema. MySQL's holds the schema as its path, so the two must agree.
+pub fn beside_schema(url: &str, schema: Option<&str>) -> Result<String> {
+    let url = without(url, &[SCHEMA]);
+    if address(&url)?.engine != Engine::MySql {
+        return Ok(url);
+    }
+    let (start, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    let server = start.rsplit_once('/').unwrap_or_default().0;
+    Ok(format!("{server}/{}{query}", utf8_percent_encode(schema.unwrap_or_default(), RESERVED)))
 }
 
 /// The values are still percent-encoded.
@@ -41,7 +53,7 @@ pub fn without(url: &str, names: &[&str]) -> String {
 pub fn with(url: &str, name: &str, value: Option<&str>) -> String {
     let Some(value) = value else { return url.to_owned() };
     let separator = if url.contains('?') { '&' } else { '?' };
-    format!("{url}{separator}{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+    format!("{url}{separator}{name}={}", utf8_percent_encode(value, RESERVED))
 }
 
 /// The schema that is given beside a URL or in it, if either is.
@@ -71,7 +83,7 @@ pub fn is_same_database(a: &str, b: &str) -> Result<bool> {
         let address = address(url)?;
         // Without a schema, the user and the session's options choose one.
         let chooser = (address.account_id(), parameters(url).find(|(name, _)| *name == "options"));
-        Ok((engine(url), address.database_id(), address.schema.ok_or(chooser)))
+        Ok((address.engine, address.database_id(), address.schema.ok_or(chooser)))
     };
     let (a, b): (Result<_>, Result<_>) = (meaning(a), meaning(b));
     Ok(a? == b?)
