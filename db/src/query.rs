@@ -65,6 +65,8 @@ pub enum Condition<'a> {
         key: &'a [Column],
         bits: u32,
         numbers: &'a [i64],
+        /// The key is unique and never NULL, so its index alone can pick the rows.
+        by_index: bool,
     },
 }
 

@@ -54,7 +54,7 @@ impl Comparison {
 
 pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
     let table = dialect.table(query.table);
-    let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, each)).collect();
+    let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, &table, each)).collect();
     let conditions = Some(conditions?.join(" AND ")).filter(|all| !all.is_empty());
     let rows = Rows {
         from_where: format!("FROM {table} WHERE {}", conditions.as_deref().unwrap_or("1 = 1")),
@@ -81,7 +81,7 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
     Ok(sql)
 }
 
-fn condition(dialect: &dyn Dialect, condition: &Condition) -> Result<String> {
+fn condition(dialect: &dyn Dialect, table: &str, condition: &Condition) -> Result<String> {
     let name = |column: &Column| dialect.quote(&column.name);
     Ok(match condition {
         // The line break ends any comment in the filter.
@@ -99,8 +99,11 @@ fn condition(dialect: &dyn Dialect, condition: &Condition) -> Result<String> {
             let name = name(column);
             any(spans.iter().map(|(first, last)| format!("{name} BETWEEN {first} AND {last}")).collect())
         }
-        Condition::InBuckets { digest, key, bits, numbers } => {
-            dialect.bucket_in(&dialect.bucket(*digest, Buckets::Hashed { key, bits: *bits }), *bits, numbers)
+        Condition::InBuckets { digest, key, bits, numbers, by_index } => {
+            let chosen =
+                dialect.bucket_in(&dialect.bucket(*digest, Buckets::Hashed { key, bits: *bits }), *bits, numbers);
+            let names = join(key.iter().map(name), ", ");
+            if *by_index { format!("({names}) IN (SELECT {names} FROM {table} WHERE {chosen})") } else { chosen }
         }
     })
 }

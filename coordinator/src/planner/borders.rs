@@ -82,6 +82,11 @@ impl Position {
                 return Ok((Some((Border::of_integer(from.saturating_add_unsigned(step)), step)), step == span));
             }
         }
+        // Where a shard is millions of rows, the statistics can tell that far fewer are left.
+        let plausible = self.rows > 0 && plan.source().table.estimated_rows > 2 * self.rows;
+        if plausible && plan.trial_shard_rows.is_some() && plan.filter.is_none() && rows_left < rows / 4 {
+            return Ok((greatest.map(|border| (border, rows_left)), true));
+        }
         let next = Query { only_row: Some(rows - u64::from(self.border.is_some())), ..query };
         Ok(match first_of(session.fetch(&next).await?) {
             Some(border) => (Some((border, rows)), false),

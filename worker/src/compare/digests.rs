@@ -80,8 +80,8 @@ pub(super) async fn prove<'a>(attempt: &Attempt<'a>, readers: &mut [Reader<'_>])
 }
 
 impl<'a> Remainder<'a> {
-    pub(super) fn query(&'a self, plan: &'a Plan, side: Side, range: &'a Range) -> Result<Query<'a>> {
-        let own = &plan.sides[&side];
+    pub(super) fn query(&'a self, plan: &'a Plan, side: Side, shard: &'a Shard) -> Result<Query<'a>> {
+        let (own, range) = (&plan.sides[&side], &shard.range);
         let (mut query, narrowed) = match self {
             Self::WholeShard => (Query::shard_rows(plan, side, range)?, None),
             // The spans lie within the shard, and its range would tempt the server to scan all of that.
@@ -90,7 +90,9 @@ impl<'a> Remainder<'a> {
             }
             Self::Hashed { digest, bits, numbers } => {
                 let key = &own.columns[..plan.layout.key_len()];
-                let in_buckets = Condition::InBuckets { digest: *digest, key, bits: *bits, numbers };
+                // That walks the whole index, which pays only for a shard that is most of the table.
+                let by_index = own.key_is_unique && own.can_look_up && shard.rows > own.table.estimated_rows / 2;
+                let in_buckets = Condition::InBuckets { digest: *digest, key, bits: *bits, numbers, by_index };
                 (Query::shard_rows(plan, side, range)?, Some(in_buckets))
             }
         };

@@ -21,7 +21,7 @@ pub(super) async fn merge<'a>(
     // Asked for a few rows in order, a server would walk the whole index for them.
     let by_server = plan.server_sorted && matches!(remainder, Remainder::WholeShard);
     let queries: Result<Vec<_>> =
-        readers.iter().map(|reader| remainder.query(plan, reader.side, &task.shard.range)).collect();
+        readers.iter().map(|reader| remainder.query(plan, reader.side, &task.shard)).collect();
     readers[0].progress = Some(attempt.rows_read);
     let starts = readers.iter_mut().zip(queries?).map(|(reader, query)| reader.start_in_key_order(query, by_server));
     let started = together(starts.collect()).await;
