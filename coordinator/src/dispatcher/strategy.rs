@@ -10,8 +10,9 @@ const SMALL_SHARD_BYTES: u64 = 256 << 10;
 const MOSTLY_UNPROVEN: f64 = 0.4;
 /// Differences cluster, so among bad shards a digest is tried now and then.
 const SHARDS_BETWEEN_TRIES: u32 = 16;
-/// One digest is a little cheaper than buckets, and costs a second scan when it differs.
-const EQUAL_SHARDS_TO_TRUST: u32 = 2;
+/// One digest is a tenth cheaper than buckets, and costs a second scan when it differs. So it is a good bet
+/// only after this many times the shard's rows were equal.
+const EVIDENCE_FOR_ONE_DIGEST: u64 = 10;
 
 const RACING_SHARDS: u32 = 4;
 /// Small shards time poorly, so a costly digest has to win clearly.
@@ -20,7 +21,7 @@ const DIGEST_HANDICAP: f64 = 1.5;
 pub(super) struct Strategy {
     method: Method,
     row_bytes: u64,
-    equal_shards: u32,
+    equal_rows: u64,
     has_differed: bool,
     shards_to_read_whole: u32,
     /// Only where the digest costs the servers more than rows do.
@@ -62,7 +63,7 @@ impl Strategy {
         let race =
             plan.digest.as_ref().filter(|digest| method == Method::Auto && !digest.is_cheap).map(|_| Race::default());
         let row_bytes = plan.source().table.estimated_row_bytes;
-        Self { method, row_bytes, equal_shards: 0, has_differed: false, shards_to_read_whole: 0, race }
+        Self { method, row_bytes, equal_rows: 0, has_differed: false, shards_to_read_whole: 0, race }
     }
 
     pub(super) fn next_pass(&mut self, shard: &Shard) -> Pass {
@@ -75,7 +76,7 @@ impl Strategy {
                 self.shards_to_read_whole -= 1;
                 Pass::Rows
             }
-            _ if self.equal_shards >= EQUAL_SHARDS_TO_TRUST && !self.has_differed => Pass::Whole,
+            _ if self.equal_rows / EVIDENCE_FOR_ONE_DIGEST >= shard.rows && !self.has_differed => Pass::Whole,
             _ => Pass::Buckets,
         }
     }
@@ -89,7 +90,7 @@ impl Strategy {
             pace.rows += rows as f64;
         }
         let Some(unproven) = unproven else { return };
-        self.equal_shards += u32::from(unproven == 0.0);
+        self.equal_rows += rows.unwrap_or(0);
         self.has_differed |= unproven > 0.0;
         self.shards_to_read_whole = if unproven > MOSTLY_UNPROVEN { SHARDS_BETWEEN_TRIES } else { 0 };
     }
