@@ -61,7 +61,7 @@ impl Case {
 }
 
 /// Runs every case of a suite under every setting, each on a new pair of sides.
-fn run_suite<S: Side, T: Side>(suite: &str, new_sides: impl Fn() -> (S, T)) {
+pub fn run_suite<S: Side, T: Side>(suite: &str, new_sides: impl Fn() -> (S, T)) {
     let suite: Suite = toml::from_str(suite).unwrap();
     assert!(!suite.case.is_empty());
     let rowcall = Rowcall::new();

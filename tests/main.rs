@@ -6,6 +6,8 @@ mod cluster;
 mod connections;
 mod faults;
 mod jobs;
+mod opengauss;
+mod pgbouncer;
 mod properties;
 mod registry;
 mod reports;

@@ -103,6 +103,9 @@ pub struct DigestOffer {
     pub name: String,
     /// Whether it costs the server less than sending the rows. If not, it pays only over a slow link.
     pub is_cheap: bool,
+    /// Whether it hashes a date as the timestamp of its midnight.
+    #[serde(default)]
+    pub widens_dates: bool,
 }
 
 impl Table {

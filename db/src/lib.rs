@@ -9,5 +9,6 @@ mod sql;
 mod tls;
 
 pub use link::{Link, within};
+pub use postgres::PostgresConnection;
 pub use query::{Buckets, Comparison, Condition, Digest, Output, Query};
 pub use session::{Reading, Session};

@@ -6,6 +6,7 @@ use super::{Postgres, Schema, Side};
 /// the gate opens. It waits for no lock and sends nothing, so only a cancel request ends the query.
 pub struct Gate {
     schema: Schema,
+    lock: u64,
 }
 
 impl Gate {
@@ -14,12 +15,13 @@ impl Gate {
         let lock = schema.number("SELECT current_schema()::regnamespace::oid");
         schema.sql(&format!(
             "CREATE FUNCTION pass(held boolean) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+                 IF held THEN PERFORM pg_advisory_xact_lock_shared({lock}, 1); END IF;
                  WHILE held AND NOT pg_try_advisory_xact_lock_shared({lock}) LOOP PERFORM pg_sleep(0.05); END LOOP;
                  RETURN true;
              END $$;
              SELECT pg_advisory_lock({lock})"
         ));
-        Self { schema }
+        Self { schema, lock }
     }
 
     pub fn filter(&self) -> String {
@@ -27,7 +29,8 @@ impl Gate {
     }
 
     pub fn has_waiting_query(&self) -> bool {
-        self.active_queries("wait_event = 'PgSleep'") > 0
+        let holders = format!("SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND classid = {}", self.lock);
+        self.active_queries(&format!("pid IN ({holders})")) > 0
     }
 
     pub fn has_running_query(&self) -> bool {

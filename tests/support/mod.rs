@@ -17,6 +17,7 @@ pub use gate::Gate;
 pub use outcome::{Difference, Outcome};
 pub use postgres::{Address, Postgres, Schema, drifted_pair, literal, pair};
 pub use relay::Relay;
+pub use server::Server;
 pub use types::{ColumnType, column_types, create_user_types};
 
 /// Every password in the tests starts with this, so that any leak is found by one search.

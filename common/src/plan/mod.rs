@@ -241,14 +241,17 @@ fn keeps_order(kind: &Kind, common: &Kind) -> bool {
 
 fn shared_digest(members: &[Member]) -> Result<DigestOffer, String> {
     let source = members[0];
-    for member in members {
-        let mut pairs = source.pairing.columns.iter().zip(&member.pairing.columns);
-        if let Some((a, b)) = pairs.find(|(a, b)| a.kind != b.kind) {
+    let shared = |offer: &&DigestOffer| members.iter().all(|member| member.server.digests.contains(offer));
+    let mut offers: Vec<_> = source.server.digests.iter().filter(shared).collect();
+    let pairs = members.iter().flat_map(|member| source.pairing.columns.iter().zip(&member.pairing.columns));
+    for (a, b) in pairs.filter(|(a, b)| a.kind != b.kind) {
+        let is_date_and_timestamp = [a, b].iter().all(|column| matches!(column.kind, Kind::Date | Kind::Timestamp));
+        offers.retain(|offer| is_date_and_timestamp && offer.widens_dates);
+        if offers.is_empty() {
             return Err(format!("{} is {} on one side and {} on another", a.name, a.declared_type, b.declared_type));
         }
     }
-    let shared = |offer: &&DigestOffer| members.iter().all(|member| member.server.digests.contains(offer));
-    source.server.digests.iter().find(shared).cloned().ok_or_else(|| "the servers share no hash function".to_owned())
+    offers.first().copied().cloned().ok_or_else(|| "the servers share no hash function".to_owned())
 }
 
 fn zone_for(clock: &Clock, members: &[Member]) -> Result<String> {

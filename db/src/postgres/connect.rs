@@ -15,6 +15,7 @@ use tokio_postgres::{Client, Config, SimpleQueryMessage, config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error::{classify, classify_handshake, classify_login};
+use super::login::{self, Opening, Protocol};
 use super::socket::{Endpoint, Negotiated, Stream, Tls};
 use crate::address::{Address, ChannelBinding, Host, SessionKind, SslMode};
 
@@ -33,7 +34,7 @@ pub struct Connection {
 impl Connection {
     pub async fn open(address: &Address, secrets: &Secrets) -> Result<Self> {
         let connector = address.tls_config(secrets)?.map(MakeRustlsConnect::new);
-        let dialler = Dialler { address, config: driver_config(address, secrets), connector };
+        let dialler = Dialler { address, secrets, config: driver_config(address, secrets), connector };
         if address.session_kind != SessionKind::PreferStandby {
             return dialler.any_host(address.session_kind).await;
         }
@@ -99,7 +100,8 @@ impl Connection {
 
 fn driver_config(address: &Address, secrets: &Secrets) -> Config {
     let mut config = Config::new();
-    config.user(&address.user).dbname(&address.database).application_name(&address.application_name);
+    // For MD5's salt. The startup message is not the driver's.
+    config.user(&address.user);
     // With these the driver sends no TLS request of its own, and hands every stream to `Negotiated`.
     config.ssl_mode(config::SslMode::Require).ssl_negotiation(config::SslNegotiation::Direct);
     config.channel_binding(match address.channel_binding {
@@ -110,14 +112,12 @@ fn driver_config(address: &Address, secrets: &Secrets) -> Config {
     if let Some(password) = &secrets.password {
         config.password(password.expose_secret());
     }
-    if let Some(options) = &address.options {
-        config.options(options);
-    }
     config
 }
 
 struct Dialler<'a> {
     address: &'a Address,
+    secrets: &'a Secrets,
     config: Config,
     connector: Option<MakeRustlsConnect>,
 }
@@ -201,7 +201,7 @@ impl Dialler<'_> {
         })
     }
 
-    async fn log_in(&self, endpoint: &Endpoint, tls: Option<&Tls>) -> Result<Connection, Failure> {
+    async fn dial(&self, endpoint: &Endpoint, tls: Option<&Tls>) -> Result<Stream, Failure> {
         let socket = endpoint.dial().await.map_err(|error| {
             Code::Connection.error(format!("{error}; check that the server is running and listens there"))
         })?;
@@ -212,17 +212,37 @@ impl Dialler<'_> {
                 .map_err(|error| Failure { error: classify_handshake(&error), may_switch: true })?,
             None => socket.plain(),
         };
-        let is_as_asked = stream.is_encrypted() == tls.is_some();
-        if !is_as_asked && !matches!(self.address.ssl_mode, SslMode::Allow | SslMode::Prefer) {
+        if stream.is_encrypted() != tls.is_some() && !matches!(self.address.ssl_mode, SslMode::Allow | SslMode::Prefer)
+        {
             let cause = "the server offers no TLS, which sslmode demands; turn ssl on there, or use sslmode=prefer";
             return Err(Code::Connection.error(cause).into());
         }
-        let tls = tls.filter(|_| stream.is_encrypted()).cloned();
-        let (loan, returned) = stream.lend();
-        let (client, driver) = match self.config.connect_raw(loan, Negotiated).await {
+        Ok(stream)
+    }
+
+    async fn log_in(&self, endpoint: &Endpoint, tls: Option<&Tls>) -> Result<Connection, Failure> {
+        let [mut protocol, other] = Protocol::guesses(self.address.engine);
+        let (is_encrypted, returned, login) = loop {
+            let stream = self.dial(endpoint, tls).await?;
+            let is_encrypted = stream.is_encrypted();
+            let (mut loan, returned) = stream.lend();
+            let login = match login::open(&mut loan, protocol, self.address, self.secrets).await {
+                Ok(Opening::WrongProtocol(_)) if protocol != other => {
+                    protocol = other;
+                    continue;
+                }
+                Ok(Opening::Continue(unread) | Opening::WrongProtocol(unread)) => {
+                    self.config.connect_raw(loan.resume(unread), Negotiated).await.map_err(classify_login)
+                }
+                Err(error) => Err(error),
+            };
+            break (is_encrypted, returned, login);
+        };
+        let is_as_asked = is_encrypted == tls.is_some();
+        let tls = tls.filter(|_| is_encrypted).cloned();
+        let (client, driver) = match login {
             Ok(parts) => parts,
             Err(error) => {
-                let error = classify_login(error);
                 let has_sent_password = returned.await.is_ok_and(|stream| stream.has_sent_password());
                 // PgBouncer says "SSL required" with 08P01.
                 let is_refusal = error.code == Code::Login || error.sqlstate.as_deref() == Some("08P01");

@@ -9,7 +9,8 @@ use fastrand::Rng;
 use rowcall_common::schema::{Column, DigestOffer};
 use rowcall_common::value::Kind;
 
-use super::dialect::Postgres;
+use super::flavor::{COMPILER, Flavor};
+use super::portable_digest;
 use crate::query::Digest;
 use crate::sql::Dialect;
 
@@ -29,39 +30,49 @@ const MOST_COLUMNS_TO_COMPILE: usize = 64;
 
 /// Text is hashed in the server's encoding, where the same bytes can be other characters.
 pub(super) fn offers(version: u32, encoding: &str) -> Vec<DigestOffer> {
-    let offer = |(_, name): &(u32, &str)| DigestOffer { name: format!("{name}/{encoding}"), is_cheap: true };
+    let offer = |(_, name): &(u32, &str)| DigestOffer {
+        name: format!("{name}/{encoding}"),
+        is_cheap: true,
+        widens_dates: false,
+    };
     DIGESTS.iter().filter(|(since, _)| version >= *since).map(offer).collect()
 }
 
 /// The server's own guess of when to compile is far too late for a digest. It has no effect where `jit` is off.
-pub(super) fn compiler_settings(rows: u64, columns: usize) -> Option<String> {
+pub(super) fn compiler_settings(digest: Digest, rows: u64, columns: usize) -> Option<String> {
     let optimise = if rows >= ROWS_WORTH_OPTIMISING { 0 } else { -1 };
-    (rows >= ROWS_WORTH_COMPILING && columns <= MOST_COLUMNS_TO_COMPILE)
-        .then(|| format!("SET LOCAL jit_above_cost = 0; SET LOCAL jit_optimize_above_cost = {optimise}"))
+    (digest.name != portable_digest::NAME && rows >= ROWS_WORTH_COMPILING && columns <= MOST_COLUMNS_TO_COMPILE)
+        .then(|| format!("SET LOCAL {COMPILER} = 0; SET LOCAL jit_optimize_above_cost = {optimise}"))
 }
 
-pub(super) fn row_hash(digest: Digest, columns: &[Column]) -> String {
-    let row = hash(digest, digest.seed, columns, |column| column.nullable);
+pub(super) fn row_hash(flavor: &Flavor, digest: Digest, columns: &[Column]) -> String {
+    if digest.name == portable_digest::NAME {
+        return portable_digest::hash(flavor, digest.seed, columns);
+    }
+    let row = hash(flavor, digest, digest.seed, columns, |column| column.nullable);
     // The sum would skip a row with a NULL where the catalog allows none. No other side draws this word.
     format!("hashint4extended(1, coalesce({row}, {}))", word(&mut Rng::new()))
 }
 
-pub(super) fn key_hash(digest: Digest, key: &[Column]) -> String {
-    hash(digest, !digest.seed, key, |_| true)
+pub(super) fn key_hash(flavor: &Flavor, digest: Digest, key: &[Column]) -> String {
+    if digest.name == portable_digest::NAME {
+        return portable_digest::hash(flavor, !digest.seed, key);
+    }
+    hash(flavor, digest, !digest.seed, key, |_| true)
 }
 
-fn hash(digest: Digest, seed: u64, columns: &[Column], may_be_null: fn(&Column) -> bool) -> String {
+fn hash(flavor: &Flavor, digest: Digest, seed: u64, columns: &[Column], may_be_null: fn(&Column) -> bool) -> String {
     let mut random = Rng::with_seed(seed);
     let term = |column| {
-        let (hash, null) = (column_hash(digest, &mut random, column), word(&mut random));
+        let (hash, null) = (column_hash(flavor, digest, &mut random, column), word(&mut random));
         if may_be_null(column) { format!("coalesce({hash}, {null})") } else { hash }
     };
     xor(&columns.iter().map(term).collect::<Vec<_>>())
 }
 
 /// NULL for NULL. Every branch adds to the compiler's time, so there are few.
-fn column_hash(digest: Digest, random: &mut Rng, column: &Column) -> String {
-    let cell = Postgres.cell(column);
+fn column_hash(flavor: &Flavor, digest: Digest, random: &mut Rng, column: &Column) -> String {
+    let cell = flavor.cell(column);
     let (seed, other_seed, small_seed) = (word(random), word(random), random.i32(1..));
     // Sees every bit of any value, at three times the cost.
     let by_bytes = |send: &str| {

@@ -32,12 +32,10 @@ pub fn classify_login(error: tokio_postgres::Error) -> Error {
     // The driver's kinds of error can be told apart only by their words.
     let (kind, cause) = (error.to_string(), error.source().map(ToString::to_string).unwrap_or_default());
     if cause == "password missing" {
-        return Code::Login.error(
-            "the server asks for a password; give it in PGPASSWORD, in the URL, or in ~/.pgpass (with mode 600)",
-        );
+        return no_password();
     }
     if cause == "server did not use channel binding" {
-        return Code::Login.error("channel_binding=require needs TLS and a SCRAM password, and this login lacks one");
+        return no_channel_binding();
     }
     if kind == "authentication error" {
         return Code::Login.error(format!("{cause}; rowcall logs in by SCRAM, MD5, password or certificate"));
@@ -53,6 +51,7 @@ pub fn classify_login(error: tokio_postgres::Error) -> Error {
             "check the user, sslmode and the server's pg_hba.conf"
         }
         Some("28000") if error.message.contains("certificate") => "check sslcert and sslkey",
+        Some("28000") if error.message.contains("has been locked") => "run ALTER USER … ACCOUNT UNLOCK there",
         Some("28000") => "check the user name and how the server lets it log in",
         Some("3D000") => "check the database name in the URL",
         Some("53300") => "lower --max-connections, or wait for other sessions to end",
@@ -65,6 +64,15 @@ pub fn classify_login(error: tokio_postgres::Error) -> Error {
     };
     error.message = format!("{}; {fix}", error.message);
     error
+}
+
+pub fn no_password() -> Error {
+    Code::Login
+        .error("the server asks for a password; give it in PGPASSWORD, in the URL, or in ~/.pgpass (with mode 600)")
+}
+
+pub fn no_channel_binding() -> Error {
+    Code::Login.error("channel_binding=require needs TLS and a SCRAM password, and this login lacks one")
 }
 
 pub fn classify_handshake(error: &io::Error) -> Error {

@@ -1,4 +1,4 @@
-//! The PostgreSQL protocol.
+//! The PostgreSQL protocol, which openGauss and KingbaseES also speak.
 
 mod catalog;
 mod connect;
@@ -6,8 +6,14 @@ mod copy;
 mod dialect;
 mod digest;
 mod error;
+mod flavor;
+mod login;
+mod portable_digest;
+#[cfg(test)]
+mod recorded;
 mod session;
 mod socket;
 mod types;
 
+pub use connect::Connection as PostgresConnection;
 pub(crate) use session::PostgresSession;

@@ -11,22 +11,23 @@ use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 use super::catalog::{self, Catalog};
 use super::connect::Connection;
 use super::copy::CopyRows;
-use super::dialect::{Postgres, string};
+use super::dialect::string;
 use super::digest;
 use super::error::classify;
+use super::flavor::{COMPILER, Flavor};
 use crate::address::Address;
 use crate::query::{Output, Query};
 use crate::session::{Reading, Session};
-use crate::sql::{self, Dialect};
+use crate::sql::{self, Dialect, join};
 
-const NO_COMPILER: &str = "jit_above_cost = -1";
-const WRITE_MARK: &str = "txid_current_snapshot()::text";
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+/// The last line of openGauss's plan for a query to which a policy applies, through views too.
+const POLICY_NOTICE: &str = "This query is influenced by row level security feature";
 
 pub(crate) struct PostgresSession {
     connection: Connection,
     server: Server,
-    catalog: Catalog,
-    settings: String,
+    flavor: Flavor,
     rows: Option<CopyRows>,
     /// A statement may be running, so closing must cancel it.
     busy: bool,
@@ -37,41 +38,36 @@ pub(crate) struct PostgresSession {
 impl PostgresSession {
     pub(crate) async fn open(address: &Address, secrets: &Secrets) -> Result<Self> {
         let connection = Connection::open(address, secrets).await?;
-        let sql = format!(
-            "SELECT current_setting('server_version_num'), current_setting('server_version'), current_schema(),
-                    current_setting('TimeZone'), current_setting('server_encoding'), current_setting('search_path'),
-                    EXISTS (SELECT 1 FROM pg_namespace WHERE lower(nspname) = lower({}))",
-            string(address.schema.as_deref().unwrap_or("pg_catalog"))
-        );
-        let facts = one_row(connection.client(), &sql).await?;
-        if let Some(schema) = address.schema.as_ref().filter(|_| !flag(&facts, 6)) {
-            connection.close().await;
-            return Err(
-                Code::NotFound.error(format!("the database has no schema {schema}; check the URL's schema parameter"))
-            );
-        }
-        let (version, encoding) = (number(&facts, 0) as u32, text(&facts, 4));
-        let server = Server {
-            engine: "PostgreSQL".to_owned(),
-            version: text(&facts, 1).to_owned(),
-            mode: None,
-            encrypted: connection.is_encrypted(),
-            default_schema: address.schema.clone().or(facts.get(2).map(str::to_owned)),
-            time_zone: posix_zone(text(&facts, 3)),
-            digests: digest::offers(version, encoding),
+        let schema = address.schema.as_deref();
+        let flavor = match Flavor::probe(connection.client(), schema).await {
+            Ok(flavor) => flavor,
+            Err(error) => {
+                connection.close().await;
+                return Err(error);
+            }
         };
-        let settings = settings(version, encoding);
-        let catalog = Catalog::new(version, encoding, text(&facts, 5));
-        Ok(Self {
-            connection,
-            server,
-            catalog,
-            settings,
-            rows: None,
-            busy: false,
-            in_snapshot: false,
-            compiling: false,
-        })
+        let server = flavor.server(schema, connection.is_encrypted());
+        Ok(Self { connection, server, flavor, rows: None, busy: false, in_snapshot: false, compiling: false })
+    }
+
+    fn catalog(&self) -> Catalog<'_> {
+        Catalog { flavor: &self.flavor, client: self.connection.client() }
+    }
+
+    /// So that the names in a filter mean each side's own tables.
+    fn search_path_from(&self, schema: &str) -> String {
+        let parts = [self.flavor.quote(schema), self.flavor.search_path().to_owned()];
+        join(parts.into_iter().filter(|part| !part.trim().is_empty()), ", ")
+    }
+
+    async fn refuse_hidden_rows(&mut self, select: &str) -> Result<()> {
+        let plan = self.run(&format!("EXPLAIN (COSTS OFF) {select}")).await?;
+        if plan.iter().any(|line| line.try_get(0).is_ok_and(|line| line.is_some_and(|it| it.contains(POLICY_NOTICE)))) {
+            return Err(Code::Denied.error(
+                "row security would hide rows, so connect as a system administrator or a user that no policy names",
+            ));
+        }
+        Ok(())
     }
 
     async fn run(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>> {
@@ -80,40 +76,6 @@ impl PostgresSession {
         self.busy = false;
         Ok(rows)
     }
-}
-
-/// Every setting is local to a transaction, so that it holds behind a pooler and leaks to no other client.
-fn settings(version: u32, encoding: &str) -> String {
-    let settings = [
-        // Fail where a policy would hide rows.
-        (0, "row_security = off"),
-        (0, "statement_timeout = 0"),
-        (0, "lock_timeout = '5s'"),
-        // What a value prints as, and what a filter means.
-        (0, "DateStyle = 'ISO, YMD'"),
-        (0, "IntervalStyle = postgres"),
-        (0, "extra_float_digits = 3"),
-        (0, "bytea_output = hex"),
-        (0, "standard_conforming_strings = on"),
-        // An order is asked for only where an index has it, and buckets are few whatever the planner guesses.
-        (0, "enable_sort = off"),
-        (0, "work_mem = '32MB'"),
-        // Shards are the parallelism, and the cap on connections bounds it.
-        (90_600, "max_parallel_workers_per_gather = 0"),
-        (110_000, NO_COMPILER),
-        (110_000, "jit_inline_above_cost = -1"),
-        (170_000, "transaction_timeout = 0"),
-    ];
-    let settings = settings.into_iter().filter(|(since, _)| version >= *since).map(|(_, setting)| setting);
-    // Such a database holds bytes of any encoding, and refuses to send them as UTF-8.
-    let raw_text = (encoding == "SQL_ASCII").then_some("client_encoding = SQL_ASCII");
-    settings.chain(raw_text).map(|setting| format!("SET LOCAL {setting};")).collect()
-}
-
-/// To the server, a bare offset counts hours west, as in a POSIX zone.
-fn posix_zone(setting: &str) -> String {
-    let is_bare = setting.starts_with(|first: char| first.is_ascii_digit() || first == '+' || first == '-');
-    if is_bare { format!("UTC{setting}") } else { setting.to_owned() }
 }
 
 fn zone_literal(name: &str) -> Result<String> {
@@ -132,41 +94,39 @@ impl Session for PostgresSession {
     }
 
     async fn list_tables(&mut self) -> Result<Vec<ListedTable>> {
-        self.catalog.list_tables(self.connection.client()).await
+        self.catalog().list_tables().await
     }
 
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<Option<Table>>> {
         self.in_snapshot = true;
-        self.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {}", self.settings)).await?;
+        self.run(&format!("{BEGIN}; {}", self.flavor.settings(None))).await?;
         self.busy = true;
-        let tables = self.catalog.describe(self.connection.client(), names).await?;
+        let tables = self.catalog().describe(names).await?;
         self.end().await?;
         Ok(tables)
     }
 
     async fn write_mark(&mut self) -> Result<Option<String>> {
-        let row = one_row(self.connection.client(), &format!("SELECT {WRITE_MARK}")).await?;
+        let row = one_row(self.connection.client(), &format!("SELECT {}", self.flavor.write_mark())).await?;
         Ok(row.get(0).map(str::to_owned))
     }
 
     async fn begin(&mut self, reading: Reading<'_>) -> Result<Option<String>> {
         let table = reading.table;
-        let name = Postgres.table(&table.name);
+        let name = self.flavor.table(&table.name);
         // A table that is rewritten while we wait for its lock looks empty to an older snapshot.
         let lock = if table.lockable { format!("LOCK TABLE {name} IN ACCESS SHARE MODE;") } else { String::new() };
         let sql = format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {} SET LOCAL TIME ZONE {};
-             SET LOCAL idle_in_transaction_session_timeout = '{}s'; {lock}
-             SELECT {WRITE_MARK}, {}, set_config('search_path', {}, true)",
-            self.settings,
+            "{BEGIN}; {} SET LOCAL TIME ZONE {}; {lock} SELECT {}, {}, set_config('search_path', {}, true)",
+            self.flavor.settings(Some(reading.patience)),
             zone_literal(reading.time_zone)?,
-            reading.patience.as_secs().clamp(1, 2_000_000),
-            catalog::fingerprint(&format!("{}::regclass", string(&name))),
-            string(self.catalog.search_path_from(&table.name.schema)),
+            self.flavor.write_mark(),
+            catalog::column_list(&self.flavor, &format!("{}::regclass", string(&name))),
+            string(self.search_path_from(&table.name.schema)),
         );
         self.in_snapshot = true;
         let rows = self.run(&sql).await?;
-        let row = rows.first().filter(|row| text(row, 1) == table.fingerprint);
+        let row = rows.first().filter(|row| catalog::short_hash(text(row, 1)) == table.fingerprint);
         let row =
             row.ok_or_else(|| Code::Altered.error(format!("{} was altered during the job; rerun it", table.name)))?;
         Ok(row.get(0).map(str::to_owned))
@@ -176,26 +136,33 @@ impl Session for PostgresSession {
     /// A prepared statement is a single statement.
     async fn check_filter(&mut self, table: &TableName, filter: &str) -> Result<()> {
         for condition in [format!("({filter}\n)"), format!("CASE WHEN {filter}\nTHEN true END")] {
-            let sql = format!("SELECT 1 FROM {} WHERE {condition}", Postgres.table(table));
+            let sql = format!("SELECT 1 FROM {} WHERE {condition}", self.flavor.table(table));
             self.connection.client().prepare(&sql).await.map_err(|error| classify(error).within("--where"))?;
         }
         Ok(())
     }
 
     fn can_run(&self, query: &Query<'_>) -> bool {
-        sql::select(&Postgres, query).is_ok()
+        sql::select(&self.flavor, query).is_ok()
     }
 
     async fn start(&mut self, query: &Query<'_>) -> Result<()> {
-        let sql = format!("COPY ({}) TO STDOUT (FORMAT 'binary')", sql::select(&Postgres, query)?);
+        let select = sql::select(&self.flavor, query)?;
+        if self.flavor.hides_rows_silently() {
+            self.refuse_hidden_rows(&select).await?;
+        }
         let compiler = match &query.output {
-            Output::Digests { columns, expected_rows, .. } => digest::compiler_settings(*expected_rows, columns.len()),
-            Output::Rows(_) => None,
+            Output::Digests { digest, columns, expected_rows, .. } if self.flavor.has(COMPILER) => {
+                digest::compiler_settings(*digest, *expected_rows, columns.len())
+            }
+            _ => None,
         };
         if std::mem::replace(&mut self.compiling, compiler.is_some()) || self.compiling {
-            self.run(&compiler.unwrap_or_else(|| format!("SET LOCAL {NO_COMPILER}"))).await?;
+            self.run(&compiler.unwrap_or_else(|| format!("SET LOCAL {COMPILER} = -1"))).await?;
         }
         self.busy = true;
+        // The driver names this statement, and closes it before the COMMIT, while a pooler still lends us the server.
+        let sql = format!("COPY ({select}) TO STDOUT (FORMAT 'binary')");
         let stream = self.connection.client().copy_out(sql.as_str()).await.map_err(classify)?;
         self.rows = Some(CopyRows::new(stream));
         Ok(())

@@ -103,6 +103,9 @@ pub struct Stream {
     transport: Transport,
     whole_writes: u64,
     is_in_mid_message: bool,
+    /// Read from the server, but not yet by the driver.
+    unread: Vec<u8>,
+    skips_next_write: bool,
 }
 
 /// Runs the same code on either kind of transport.
@@ -117,7 +120,7 @@ macro_rules! with_io {
 
 impl Stream {
     fn new(transport: Transport) -> Self {
-        Self { transport, whole_writes: 0, is_in_mid_message: false }
+        Self { transport, whole_writes: 0, is_in_mid_message: false, unread: Vec::new(), skips_next_write: false }
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -155,6 +158,12 @@ impl Stream {
 pub struct Loan(Option<(Stream, oneshot::Sender<Stream>)>);
 
 impl Loan {
+    /// Lets the driver take over a login that has begun: its startup message is dropped, and it reads `unread` first.
+    pub fn resume(mut self, unread: Vec<u8>) -> Self {
+        (self.stream().unread, self.stream().skips_next_write) = (unread, true);
+        self
+    }
+
     fn stream(&mut self) -> &mut Stream {
         &mut self.0.as_mut().expect("the stream is held until the drop").0
     }
@@ -170,13 +179,22 @@ impl Drop for Loan {
 
 impl AsyncRead for Loan {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        with_io!(self.stream(), |io| Pin::new(io).poll_read(cx, buffer))
+        let stream = self.stream();
+        if !stream.unread.is_empty() {
+            let count = stream.unread.len().min(buffer.remaining());
+            buffer.put_slice(stream.unread.drain(..count).as_slice());
+            return Poll::Ready(Ok(()));
+        }
+        with_io!(stream, |io| Pin::new(io).poll_read(cx, buffer))
     }
 }
 
 impl AsyncWrite for Loan {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let stream = self.stream();
+        if std::mem::take(&mut stream.skips_next_write) {
+            return Poll::Ready(Ok(bytes.len()));
+        }
         let written = with_io!(stream, |io| Pin::new(io).poll_write(cx, bytes));
         // The driver always offers whole messages, or what is left of them.
         stream.is_in_mid_message = !matches!(written, Poll::Ready(Ok(count)) if count == bytes.len());

@@ -7,6 +7,8 @@ use rowcall_common::schema::Order;
 use rowcall_common::value::Kind;
 use tokio_postgres::Client;
 
+use super::catalog::short_hash;
+use super::flavor::{Flavor, Product};
 use super::session::{all_rows, text};
 use crate::sql::join;
 
@@ -39,19 +41,24 @@ pub(super) struct Types(HashMap<String, TypeRow>);
 
 impl Types {
     /// Loads these types, and those that they are built on.
-    pub(super) async fn load(client: &Client, mut wanted: Vec<String>) -> Result<Self> {
+    pub(super) async fn load(flavor: &Flavor, client: &Client, mut wanted: Vec<String>) -> Result<Self> {
         let mut types = Self::default();
+        let pg = flavor.prefix;
+        let own_schemas = match flavor.product {
+            Product::Kingbase => "'pg_catalog', 'sys_catalog', 'sys'",
+            Product::PostgreSql | Product::OpenGauss => "'pg_catalog'",
+        };
         while !wanted.is_empty() {
             wanted.sort();
             wanted.dedup();
             let sql = format!(
-                "SELECT t.oid, CASE WHEN n.nspname = 'pg_catalog' THEN format_type(t.oid, -1)
+                "SELECT t.oid, CASE WHEN lower(n.nspname) = '{pg}catalog' THEN format_type(t.oid, -1)
                             ELSE quote_ident(n.nspname) || '.' || quote_ident(t.typname) END,
-                        CASE WHEN n.nspname = 'pg_catalog' THEN t.typname END, t.typname, t.typtype, t.typbasetype,
-                        CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem END,
-                        CASE WHEN t.typtype = 'e' THEN (SELECT md5(array_agg(enumlabel::text ORDER BY enumsortorder)::text)
-                            FROM pg_enum WHERE enumtypid = t.oid) END
-                 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace WHERE t.oid IN ({})",
+                        CASE WHEN lower(n.nspname) IN ({own_schemas}) THEN lower(t.typname) END,
+                        t.typname, t.typtype, t.typbasetype, CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem END,
+                        CASE WHEN t.typtype = 'e' THEN (SELECT textsend(array_agg(enumlabel::text ORDER BY enumsortorder)::text)
+                            FROM {pg}enum WHERE enumtypid = t.oid) END
+                 FROM {pg}type t JOIN {pg}namespace n ON n.oid = t.typnamespace WHERE t.oid IN ({})",
                 join(wanted.drain(..), ", ")
             );
             for row in all_rows(client, &sql).await? {
@@ -62,7 +69,7 @@ impl Types {
                     class: text(&row, 4).to_owned(),
                     base: text(&row, 5).to_owned(),
                     element: row.get(6).map(str::to_owned),
-                    labels: text(&row, 7).to_owned(),
+                    labels: short_hash(text(&row, 7)),
                 };
                 wanted.extend((type_row.class == "d").then(|| type_row.base.clone()).or(type_row.element.clone()));
                 types.0.insert(text(&row, 0).to_owned(), type_row);
@@ -72,12 +79,12 @@ impl Types {
         Ok(types)
     }
 
-    pub(super) fn get(&self, oid: &str, encoding: &str) -> Option<Type> {
-        let row = self.0.get(oid)?;
+    pub(super) fn get(&self, oid: &str, flavor: &Flavor) -> Option<Type> {
+        let (row, encoding) = (self.0.get(oid)?, flavor.encoding());
         let own_rule = Some(Order::Named(row.bare_name.clone()));
         let (kind, order, repertoire) = match (row.class.as_str(), &row.element) {
             ("d", _) => {
-                let base = self.get(&row.base, encoding)?;
+                let base = self.get(&row.base, flavor)?;
                 // A domain over an enum has no comparison operators.
                 return Some(if base.is_enum { Type { order: Some(Order::Unknown), ..base } } else { base });
             }
@@ -85,20 +92,40 @@ impl Types {
             // A record of NULLs both is NULL and sorts among the others.
             ("c", _) => (Kind::Other, Some(Order::Unknown), row.bare_name.clone()),
             (_, Some(element)) => {
-                let element = self.get(element, encoding)?;
+                let element = self.get(element, flavor)?;
                 let as_text = element.name == "money" || matches!(element.kind, Kind::Array(_));
                 let kind = if as_text { Kind::Other } else { Kind::Array(Box::new(element.kind)) };
                 (kind, Some(Order::Unknown), row.bare_name.clone())
             }
-            _ => match (row.built_in.as_deref().map_or(Kind::Other, built_in_kind), row.bare_name.as_str()) {
-                (kind @ (Kind::Text | Kind::PaddedText), _) => (kind, None, encoding.to_owned()),
+            _ => match (row.kind(flavor.product), row.bare_name.as_str()) {
+                (kind @ (Kind::Text | Kind::PaddedText), _) => {
+                    (kind, (!flavor.obeys_collations()).then_some(Order::Unknown), encoding.to_owned())
+                }
+                // It is compared through the session's time zone, and never by its index.
+                (kind @ Kind::Timestamp, "smalldatetime") => (kind, Some(Order::Unknown), String::new()),
                 (Kind::Json, _) => (Kind::Json, Some(Order::Unknown), String::new()),
                 (kind @ Kind::Interval, _) | (kind, "money") => (kind, own_rule, row.bare_name.clone()),
+                // A value that prints as nothing would have no literal.
+                (Kind::Other, _) if flavor.empty_is_null => (Kind::Other, Some(Order::Unknown), row.bare_name.clone()),
                 (Kind::Other, _) => (Kind::Other, own_rule, format!("{}/{encoding}", row.bare_name)),
                 (kind, _) => (kind, Some(Order::Natural), String::new()),
             },
         };
         Some(Type { name: row.name.clone(), kind, order, repertoire, is_enum: row.class == "e" })
+    }
+}
+
+impl TypeRow {
+    fn kind(&self, product: Product) -> Kind {
+        match (product, self.built_in.as_deref().unwrap_or_default()) {
+            (Product::OpenGauss, "int1") | (Product::Kingbase, "tinyint") => Kind::Int,
+            (Product::OpenGauss, "nvarchar2" | "clob") => Kind::Text,
+            (Product::OpenGauss, "raw" | "blob") => Kind::Bytes,
+            (Product::OpenGauss, "smalldatetime") => Kind::Timestamp,
+            // In Oracle mode it carries a time of day, and any date is equal to its midnight.
+            (Product::Kingbase, "date" | "datetime") => Kind::Timestamp,
+            (_, name) => built_in_kind(name),
+        }
     }
 }
 
