@@ -68,7 +68,12 @@ impl Tables {
 }
 
 fn with_arrays() -> Vec<ColumnType> {
-    let scalars = column_types().iter().filter(|it| !it.name.ends_with("[]"));
+    let schema = Postgres::shared().schema().with(create_user_types());
+    // Domains have had arrays since version 11.
+    let has_array = |it: &&ColumnType| {
+        schema.number(&format!("SELECT typarray FROM pg_type WHERE oid = pg_typeof({})", it.cast(None))) > 0
+    };
+    let scalars = column_types().iter().filter(|it| !it.name.ends_with("[]")).filter(has_array);
     column_types().iter().cloned().chain(scalars.map(ColumnType::array)).collect()
 }
 

@@ -53,7 +53,9 @@ impl ColumnType {
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut catalog: Catalog = toml::from_str(include_str!("../cases/types.toml")).unwrap();
     let version = Postgres::shared().schema().number("SHOW server_version_num") / 10_000;
-    catalog.types.retain(|it| it.since <= version);
+    let try_xml = "DO $$ BEGIN PERFORM xmlcomment('a'); CREATE TABLE has_xml (); EXCEPTION WHEN feature_not_supported THEN END $$";
+    let has_xml = Postgres::shared().schema().with(try_xml).number("SELECT count(to_regclass('has_xml'))") > 0;
+    catalog.types.retain(|it| it.since <= version && (has_xml || it.name != "xml"));
     catalog
 });
 
