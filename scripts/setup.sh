@@ -79,6 +79,12 @@ need_postgres() {
     PATH=$(find_postgres):$PATH
 }
 
+need_mariadb() {
+    PATH=$PATH:/usr/sbin
+    need mariadbd mariadb-server-core
+    need mariadb mariadb-client-core
+}
+
 need_rust() {
     has cargo || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
     has cargo || die "cargo is not on PATH; install Rust with rustup"

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::support::{Outcome, Rowcall, Side, assert_no_faults, pair};
+use crate::support::{MySql, Outcome, Postgres, Rowcall, Side, assert_no_faults, pair};
 
 /// The answer must not depend on any of these.
 const SETTINGS: [&[&str]; 5] = [
@@ -83,4 +83,9 @@ pub fn run_suite<S: Side, T: Side>(suite: &str, new_sides: impl Fn() -> (S, T)) 
 #[test]
 fn every_postgres_case_has_its_known_answer_at_every_setting() {
     run_suite(include_str!("cases/postgres.toml"), || pair(""));
+}
+
+#[test]
+fn every_mysql_case_has_its_known_answer_at_every_setting() {
+    run_suite(include_str!("cases/mysql.toml"), || (Postgres::shared().schema(), MySql::shared().database()));
 }

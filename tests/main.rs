@@ -6,6 +6,7 @@ mod cluster;
 mod connections;
 mod faults;
 mod jobs;
+mod mysql;
 mod opengauss;
 mod pgbouncer;
 mod properties;

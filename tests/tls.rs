@@ -1,26 +1,8 @@
 //! Every `sslmode`, and client certificates, with certificates made by `openssl` as an administrator's are.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
-use crate::support::{Address, DRIFT, DRIFTED, ITEMS, Outcome, Postgres, Rowcall, Schema, Side, drifted_pair};
-
-/// Writes NAME.crt and NAME.key. Without an issuer, it is an authority's own.
-fn issue(folder: &Path, name: &str, subject: &str, issuer: Option<&str>, alternative_name: Option<&str>) {
-    let mut args = format!(
-        "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={subject} \
-         -out {name}.crt -keyout {name}.key"
-    );
-    if let Some(issuer) = issuer {
-        args += &format!(" -CA {issuer}.crt -CAkey {issuer}.key -addext basicConstraints=CA:false");
-    }
-    if let Some(name) = alternative_name {
-        args += &format!(" -addext subjectAltName={name}");
-    }
-    let output = Command::new("openssl").args(args.split_whitespace()).current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
+use crate::support::{Address, DRIFT, DRIFTED, ITEMS, Outcome, Postgres, Rowcall, Schema, Side, drifted_pair, issue};
 
 /// A target that takes only TLS connections, and its user, whose home holds the authorities `ca` and `other-ca`.
 struct Secured {

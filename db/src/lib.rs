@@ -2,6 +2,7 @@
 
 pub mod address;
 mod link;
+mod mysql;
 mod postgres;
 mod query;
 mod session;

@@ -5,6 +5,7 @@ use rowcall_common::spec::Database;
 use rowcall_common::{Code, Result};
 
 use crate::address::{Address, Engine};
+use crate::mysql::MySqlSession;
 use crate::postgres::PostgresSession;
 use crate::session::Session;
 
@@ -32,7 +33,7 @@ impl Link {
                 Engine::Postgres | Engine::OpenGauss | Engine::Kingbase => {
                     Box::new(PostgresSession::open(&address, &self.database.secrets).await?)
                 }
-                Engine::MySql => return Err(Code::Unsupported.error("MySQL and MariaDB are not supported")),
+                Engine::MySql => Box::new(MySqlSession::open(&address, &self.database.secrets).await?),
             });
         }
         self.session()

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use crate::support::{Side, column_types, literal};
+use crate::support::{LIKE_TYPES, Side, column_types, literal};
 
 type Row = Vec<Option<String>>;
 
@@ -13,7 +13,7 @@ type Row = Vec<Option<String>>;
 #[derive(Clone, Copy)]
 struct KeyType([&'static str; 2], fn(i64) -> String);
 
-const ICU_TEXT: &str = r#"text COLLATE "en-US-x-icu""#;
+pub const ICU_TEXT: &str = r#"text COLLATE "en-US-x-icu""#;
 
 const KEY_TYPES: [KeyType; 12] = [
     KeyType(["int", "int"], |n| (n * 3 - 50).to_string()),
@@ -63,13 +63,20 @@ pub struct Column {
     pub name: String,
     /// In the source and in the target.
     pub types: [String; 2],
+    /// Where the type alone does not say which.
+    pub mysql_type: Option<&'static str>,
     /// What a column outside the key draws its values from.
     values: Vec<String>,
 }
 
 impl Column {
     fn new(name: impl ToString, types: [&str; 2], values: impl IntoIterator<Item = String>) -> Self {
-        Self { name: name.to_string(), types: types.map(str::to_owned), values: values.into_iter().collect() }
+        Self {
+            name: name.to_string(),
+            types: types.map(str::to_owned),
+            mysql_type: None,
+            values: values.into_iter().collect(),
+        }
     }
 
     fn random_value(&self, rng: &mut Rng) -> Option<String> {
@@ -90,7 +97,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn random(seed: u64, rows: Range<usize>) -> Self {
+    /// A `portable` trial has only types and filters that MySQL has too.
+    pub fn random(seed: u64, rows: Range<usize>, portable: bool) -> Self {
         use Keying::*;
         let rng = &mut Rng::with_seed(seed);
         let count = rng.usize(rows);
@@ -104,7 +112,7 @@ impl Trial {
         let mut trial = Self {
             keying,
             key,
-            others: random_columns(rng),
+            others: random_columns(rng, portable),
             condition: "true".into(),
             args: Vec::new(),
             settings: random_settings(rng, count),
@@ -112,8 +120,8 @@ impl Trial {
         };
         let rows = (0..count).map(|n| trial.random_row(rng, &key_types, n)).collect();
         trial.rows = trial.drift(rng, rows);
-        trial.choose_rows(rng);
-        if matches!(keying, Nullable | Duplicated) {
+        trial.choose_rows(rng, portable);
+        if matches!(keying, Nullable | Duplicated) || (portable && keying != Keyless) {
             trial.args.extend(["--key".into(), trial.key_names()]);
         }
         trial
@@ -187,14 +195,14 @@ impl Trial {
     }
 
     /// Adds a filter, a window or time shards to some trials.
-    fn choose_rows(&mut self, rng: &mut Rng) {
+    fn choose_rows(&mut self, rng: &mut Rng, portable: bool) {
         let mut add = |args: &[&str], condition: &str| {
             self.args.extend(args.iter().map(|&arg| arg.into()));
             self.condition = format!("{} AND ({condition})", self.condition);
         };
         // Where a key repeats, a filter on other columns would split its rows, and no one answer is right.
         let is_splittable = self.keying != Keying::Duplicated;
-        if rng.u8(..3) == 0 {
+        if rng.u8(..3) == 0 && (is_splittable || !portable) {
             let filter = if is_splittable { "region < 2 OR region IS NULL" } else { "length(k0::text) % 3 <> 0" };
             add(&["--where", filter], filter);
         }
@@ -235,7 +243,7 @@ fn names<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
     columns.into_iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(",")
 }
 
-fn random_columns(rng: &mut Rng) -> Vec<Column> {
+fn random_columns(rng: &mut Rng, portable: bool) -> Vec<Column> {
     let mut columns = vec![
         Column::new(
             "region",
@@ -245,6 +253,12 @@ fn random_columns(rng: &mut Rng) -> Vec<Column> {
         Column::new("made", ["timestamp"; 2], (0..112).map(|n| format!("2031-03-{} {}:00", 1 + n / 4, n % 4 * 6))),
     ];
     for index in 0..rng.usize(..5) {
+        if portable {
+            let (postgres, mysql, values) = rng.choice(LIKE_TYPES).unwrap();
+            let column = Column::new(format!("c{index}"), [postgres; 2], values.iter().map(|&value| value.into()));
+            columns.push(Column { mysql_type: Some(mysql), ..column });
+            continue;
+        }
         let it = rng.choice(column_types()).unwrap();
         columns.push(Column::new(format!("c{index}"), [it.name.as_str(); 2], it.values.clone()));
     }

@@ -1,19 +1,24 @@
 //! The harness. Every process that it starts ends with the test process, even one that is killed.
 
+mod certificates;
 mod cluster;
 mod command;
 mod gate;
+mod mysql;
 mod outcome;
 mod postgres;
 mod relay;
 mod server;
 mod types;
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+pub use certificates::issue;
 pub use cluster::Cluster;
 pub use command::Rowcall;
 pub use gate::Gate;
+pub use mysql::{Database, LIKE_TYPES, MySql, mysql_literal};
 pub use outcome::{Difference, Outcome};
 pub use postgres::{Address, Postgres, Schema, drifted_pair, literal, pair};
 pub use relay::Relay;
@@ -72,4 +77,9 @@ fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
 #[track_caller]
 pub fn assert_no_faults(faults: &[String]) {
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults.join("\n"));
+}
+
+fn unique(prefix: &str) -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("{prefix}_{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
 }

@@ -1,13 +1,12 @@
 //! PostgreSQL servers, and schemas in them.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
 use super::server::Server;
-use super::{DRIFT, ITEMS, PASSWORD_PREFIX, Side};
+use super::{DRIFT, ITEMS, PASSWORD_PREFIX, Side, unique};
 
 const SETTINGS: [&str; 4] = ["max_connections=300", "autovacuum=off", "timezone=UTC", "log_line_prefix=%u: "];
 
@@ -155,9 +154,4 @@ impl Side for Schema {
 
 pub fn literal(text: Option<&str>) -> String {
     text.map_or("NULL".into(), |text| format!("'{}'", text.replace('\'', "''")))
-}
-
-fn unique(prefix: &str) -> String {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    format!("{prefix}_{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
 }

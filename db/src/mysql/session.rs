@@ -1,0 +1,174 @@
+//! A read-only session: its settings, its snapshots and its queries.
+
+use async_trait::async_trait;
+use rowcall_common::row::RowBatch;
+use rowcall_common::schema::{ListedTable, Server, Table, TableName};
+use rowcall_common::spec::Secrets;
+use rowcall_common::{Code, Result};
+
+use super::cells::Converter;
+use super::connect::Connection;
+use super::dialect::{MySql, quote, table_name};
+use super::zone::{self, SessionZone};
+use super::{catalog, digest};
+use crate::address::Address;
+use crate::query::{Condition, Output, Query};
+use crate::session::{Reading, Session};
+
+/// Whatever the server's defaults, no row is left out and `"name"` is a column, as on the other engines.
+const SETTINGS: &str = "SET NAMES utf8mb4, \
+    sql_mode = 'ANSI_QUOTES,ALLOW_INVALID_DATES', sql_quote_show_create = 1, sql_auto_is_null = 0, \
+    sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, max_sort_length = 4096, \
+    autocommit = 1, completion_type = 0, lock_wait_timeout = 5";
+const MARIADB_SETTINGS: &str = "max_statement_time = 0, query_cache_type = OFF, idle_transaction_timeout = 0, \
+    idle_readonly_transaction_timeout = 0, in_predicate_conversion_threshold = 0";
+const MYSQL_SETTINGS: &str =
+    "max_execution_time = 0, range_optimizer_max_mem_size = 0 /*!80003 , information_schema_stats_expiry = 0 */";
+/// The most that every platform's server accepts.
+const LONGEST_TIMEOUT_SECONDS: u64 = 2_000_000;
+
+pub(crate) struct MySqlSession {
+    connection: Connection,
+    server: Server,
+    zone: SessionZone,
+    /// The statement whose rows are being read.
+    rows: Option<(u32, Converter)>,
+    in_snapshot: bool,
+}
+
+impl MySqlSession {
+    pub(crate) async fn open(address: &Address, secrets: &Secrets) -> Result<Self> {
+        let mut connection = Connection::open(address, secrets).await?;
+        let wire = &mut connection.wire;
+        let version = wire.one_record("SELECT VERSION() AS version LIMIT 1").await?;
+        let version = version.text("version");
+        let (engine, own_settings) =
+            if version.contains("MariaDB") { ("MariaDB", MARIADB_SETTINGS) } else { ("MySQL", MYSQL_SETTINGS) };
+        wire.query(&format!("{SETTINGS}, {own_settings}")).await?;
+        wire.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY").await?;
+        let server = Server {
+            engine: engine.to_owned(),
+            version: version.split('-').next().unwrap_or_default().to_owned(),
+            mode: None,
+            encrypted: connection.is_encrypted,
+            default_schema: address.schema.clone(),
+            time_zone: zone::of_server(wire).await?,
+            digests: digest::offers(),
+        };
+        Ok(Self { connection, server, zone: SessionZone::default(), rows: None, in_snapshot: false })
+    }
+
+    fn dialect(&self) -> MySql {
+        MySql { offset_seconds: self.zone.seconds }
+    }
+}
+
+#[async_trait]
+impl Session for MySqlSession {
+    fn server(&self) -> &Server {
+        &self.server
+    }
+
+    async fn list_tables(&mut self) -> Result<Vec<ListedTable>> {
+        catalog::list_tables(&mut self.connection.wire).await
+    }
+
+    async fn describe(&mut self, names: &[TableName]) -> Result<Vec<Option<Table>>> {
+        let mut tables = Vec::new();
+        for name in names {
+            tables.push(catalog::describe(&mut self.connection.wire, &self.connection.server_id, name).await?);
+        }
+        Ok(tables)
+    }
+
+    /// How much InnoDB has logged, to which temporary tables add nothing.
+    async fn write_mark(&mut self) -> Result<Option<String>> {
+        let counter = if self.server.engine == "MariaDB" { "Innodb_lsn_current" } else { "Innodb_log_write_requests" };
+        let sql = format!("SHOW GLOBAL STATUS WHERE Variable_name IN ('{counter}', 'Innodb_redo_log_enabled')");
+        let status = self.connection.wire.query(&sql).await?;
+        let values: Vec<_> = status.iter().map(|row| row.text("Value")).collect();
+        let is_kept = !values.is_empty() && !values.iter().any(|value| matches!(*value, "0" | "OFF"));
+        Ok(is_kept.then(|| values.join(" ")))
+    }
+
+    async fn begin(&mut self, reading: Reading<'_>) -> Result<Option<String>> {
+        let (table, wire) = (reading.table, &mut self.connection.wire);
+        self.zone = SessionZone::new(reading.time_zone, table)?;
+        self.in_snapshot = true;
+        // The rows of this side wait unread for as long as the slowest side takes.
+        let seconds = reading.patience.as_secs().clamp(1, LONGEST_TIMEOUT_SECONDS);
+        let offset = zone::offset_text(self.zone.seconds);
+        wire.query(&format!("SET time_zone = '{offset}', net_write_timeout = {seconds}, wait_timeout = {seconds}"))
+            .await?;
+        // So that the names in a filter mean each side's own tables.
+        wire.query(&format!("USE {}", quote(&table.name.schema))).await?;
+        wire.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+        catalog::hold(wire, table).await?;
+        if catalog::is_innodb(table) { self.write_mark().await } else { Ok(None) }
+    }
+
+    /// A filter that closes more brackets than it opens could escape its own, but cannot parse inside CASE.
+    /// The connection takes one statement at a time.
+    async fn check_filter(&mut self, table: &TableName, filter: &str) -> Result<()> {
+        if ["/*!", "/*M!", "\0"].iter().any(|opening| filter.contains(opening)) {
+            return Err(Code::Invalid.error("--where: the server runs what a /*! comment holds; leave it out"));
+        }
+        let wire = &mut self.connection.wire;
+        for condition in [format!("({filter}\n)"), format!("CASE WHEN {filter}\nTHEN true END")] {
+            let sql = format!("SELECT 1 FROM {} WHERE {condition}", table_name(table));
+            let statement = wire.prepare(&sql).await.map_err(|error| error.within("--where"))?;
+            wire.forget(statement).await?;
+        }
+        Ok(())
+    }
+
+    fn can_run(&self, query: &Query<'_>) -> bool {
+        self.dialect().select(query).is_ok()
+    }
+
+    async fn start(&mut self, query: &Query<'_>) -> Result<()> {
+        for condition in &query.conditions {
+            if let Condition::Filter(filter) = condition {
+                self.zone.check_filter(filter)?;
+            }
+        }
+        let sql = self.dialect().select(query)?;
+        let statement = self.connection.wire.prepare(&sql).await?;
+        let sent = self.connection.wire.execute(statement).await?;
+        let columns = if let Output::Rows(columns) = query.output { columns } else { &[] };
+        self.rows = Some((statement, Converter::new(&sent, columns, self.zone.seconds)?));
+        Ok(())
+    }
+
+    async fn next_batch(&mut self) -> Result<Option<RowBatch>> {
+        let Some((statement, converter)) = &self.rows else { return Ok(None) };
+        let mut batch = RowBatch::with_room();
+        while !batch.is_full() {
+            let Some(packet) = self.connection.wire.row().await? else {
+                self.connection.wire.forget(*statement).await?;
+                self.rows = None;
+                break;
+            };
+            batch.push_with(|row| converter.convert(packet, row))?;
+        }
+        Ok((!batch.is_empty()).then_some(batch))
+    }
+
+    async fn end(&mut self) -> Result<()> {
+        self.connection.wire.query("COMMIT").await?;
+        self.in_snapshot = false;
+        Ok(())
+    }
+
+    fn in_snapshot(&self) -> bool {
+        self.in_snapshot
+    }
+
+    fn is_closed(&self) -> bool {
+        self.connection.is_closed()
+    }
+
+    async fn close(self: Box<Self>) {
+        self.connection.close().await;
+    }
+}
