@@ -38,13 +38,8 @@ def prepare(
 ) -> Comparison:
     rows = rows or bench.rows
     urls = postgres.prepare(bench, [orders.dataset(shape, rows), *[orders.dataset(shape, rows, drift)] * targets])
-    counts = postgres.query(
-        urls[0],
-        f"""SELECT count(*) FILTER (WHERE {drift.missing}),
-                   count(*) FILTER (WHERE {drift.changed} AND NOT {drift.missing})
-            FROM generate_series(1, {rows}) id""",
-    )
-    missing, changed = map(int, counts.split("|"))
+    counts = postgres.query(urls[0], orders.count_query(drift, f"generate_series(1, {rows}) id"))
+    missing, changed = map(int, counts.split())
     return Comparison(urls, shape.key, rows, missing, changed)
 
 

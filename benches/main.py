@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import compare
+import mariadb
 from harness import Bench, Failure, Line, Scenario, duration, log
 
-SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS}
+SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS, **mariadb.SCENARIOS}
 
 
 def positive(text: str) -> int:

@@ -41,11 +41,20 @@ TWO_FIFTHS = Drift("two_fifths", changed="id % 5 < 2")
 EMPTY = Drift("empty", missing="true")
 
 
+def drift_sql(drift: Drift) -> str:
+    return f"""DELETE FROM orders WHERE {drift.missing};
+                  UPDATE orders SET amount = amount + 0.01 WHERE {drift.changed}"""
+
+
+def count_query(drift: Drift, ids: str) -> str:
+    """How many rows are missing and how many changed. `ids` is a table of them."""
+    return f"""SELECT concat(count(CASE WHEN {drift.missing} THEN 1 END), ' ',
+                             count(CASE WHEN {drift.changed} AND NOT ({drift.missing}) THEN 1 END)) FROM {ids}"""
+
+
 def dataset(shape: Shape, rows: int, drift: Drift = EQUAL) -> Dataset:
     if drift != EQUAL:
-        sql = f"""DELETE FROM orders WHERE {drift.missing};
-                  UPDATE orders SET amount = amount + 0.01 WHERE {drift.changed}"""
-        return Dataset(f"{shape.name}_{rows}_{drift.name}", sql, dataset(shape, rows))
+        return Dataset(f"{shape.name}_{rows}_{drift.name}", drift_sql(drift), dataset(shape, rows))
     if shape == PLAIN:
         return Dataset(f"orders_{rows}", f"\\set rows {rows}\n{(REPO / 'benches/orders.sql').read_text()}")
     sql = f"""CREATE TABLE shaped AS SELECT *, {shape.added_columns} FROM orders;

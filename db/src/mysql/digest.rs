@@ -33,8 +33,8 @@ fn spelling(column: &Column) -> String {
     let cell = cell(column);
     let with_length = |bytes: String| format!("CONCAT(LENGTH({bytes}), ':', {bytes})");
     let value = match column.kind {
-        // As a DOUBLE with no scale, it prints with every digit.
-        Kind::Float => format!("{cell} + 0e0"),
+        // As a DOUBLE with no scale. MySQL drops digits past 22 characters, so what the text leaves out follows it.
+        Kind::Float => format!("CONCAT({cell} + 0e0, '~', {cell} + 0e0 - CONCAT({cell} + 0e0))"),
         Kind::TimestampTz => format!("UNIX_TIMESTAMP({cell})"),
         Kind::Int | Kind::Decimal | Kind::Date | Kind::Time | Kind::Timestamp | Kind::Uuid => cell.clone(),
         Kind::Bytes => with_length(format!("CAST({cell} AS BINARY)")),
