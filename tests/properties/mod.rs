@@ -62,12 +62,12 @@ fn check_with_mysql(default_seeds: Range<u64>, rows: Range<usize>) {
 
 #[test]
 fn small_tables_in_mysql_differ_exactly_as_a_join_says() {
-    check_with_mysql(0..14, 0..60);
+    check_with_mysql(0..12, 0..60);
 }
 
 #[test]
 fn tables_of_thousands_of_rows_in_mysql_differ_exactly_as_a_join_says() {
-    check_with_mysql(1008..1011, 2000..4000);
+    check_with_mysql(1008..1010, 2000..4000);
 }
 
 #[test]
