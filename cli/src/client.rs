@@ -5,7 +5,7 @@ use std::error::Error as _;
 use futures::{Stream, TryStreamExt};
 use rowcall_common::registry::{Change, Entry, Login};
 use rowcall_common::report::{JobStatus, Report};
-use rowcall_common::spec::{Database, JobSpec};
+use rowcall_common::spec::{Database, JobSpec, Pruning};
 use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::databases_client::DatabasesClient;
 use rowcall_proto::v1::job_event::Event;
@@ -90,6 +90,15 @@ impl Client {
 
     pub async fn cancel(&self, job: &str) -> Result<()> {
         self.answer(self.jobs.clone().cancel_job(v1::CancelJobRequest { job: job.into() }).await).map(drop)
+    }
+
+    pub async fn pause(&self, job: &str) -> Result<()> {
+        self.answer(self.jobs.clone().pause_job(v1::PauseJobRequest { job: job.into() }).await).map(drop)
+    }
+
+    /// Returns how many jobs were deleted.
+    pub async fn prune(&self, pruning: Pruning) -> Result<u64> {
+        Ok(self.answer(self.jobs.clone().prune_jobs(v1::PruneJobsRequest::from(pruning)).await)?.deleted)
     }
 
     /// Returns the whole id.

@@ -8,7 +8,7 @@ use std::{env, io};
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
 use rowcall_common::{Code, Result};
-use rowcall_coordinator::{Coordinator, Settings, api};
+use rowcall_coordinator::{Coordinator, Keeping, Settings, api};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -41,7 +41,7 @@ pub async fn with_client<T>(
     if let Some(url) = url {
         return command(Client::new(dial(url).await?, Some(url))).await;
     }
-    let coordinator = start_coordinator(false)?;
+    let coordinator = start_coordinator(None)?;
     let (pipes, incoming) = mpsc::unbounded_channel();
     let mut parts = JoinSet::new();
     parts.spawn(api::serve(coordinator.clone(), UnboundedReceiverStream::new(incoming).map(Ok)));
@@ -61,7 +61,8 @@ pub async fn with_client<T>(
     outcome
 }
 
-pub fn start_coordinator(standalone: bool) -> Result<Coordinator> {
+/// With no `keeping` it is an embedded one.
+pub fn start_coordinator(keeping: Option<Keeping>) -> Result<Coordinator> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
     let state_dir = variable("ROWCALL_STATE")
         .map(PathBuf::from)
@@ -71,7 +72,13 @@ pub fn start_coordinator(standalone: bool) -> Result<Coordinator> {
         .map(|key| key.into_string().map_err(|_| Code::Invalid.error("ROWCALL_SECRET_KEY is not UTF-8 text")))
         .transpose()?;
     let config = variable("ROWCALL_CONFIG").map(PathBuf::from);
-    Coordinator::start(Settings { state_dir, secret_key: secret_key.map(Into::into), config, standalone })
+    Coordinator::start(Settings {
+        state_dir,
+        secret_key: secret_key.map(Into::into),
+        config,
+        standalone: keeping.is_some(),
+        keeping: keeping.unwrap_or_default(),
+    })
 }
 
 /// Connects at the first call, and again after a failure.

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Exit;
 
+const SIGXFSZ: i32 = 25;
 /// `timeout` signals its child and then the child's group, which is one request, not two.
 const ECHO: Duration = Duration::from_millis(100);
 
@@ -16,6 +17,8 @@ const ECHO: Duration = Duration::from_millis(100);
 pub fn listen() -> Result<CancellationToken> {
     let open = |kind| signal(kind).map_err(|error| Code::Internal.error(format!("cannot handle signals: {error}")));
     let mut signals = [open(SignalKind::interrupt())?, open(SignalKind::terminate())?];
+    // Handled, it makes a write past a limit on file sizes fail, as on a full disk, instead of ending the process.
+    drop(open(SignalKind::from_raw(SIGXFSZ))?);
     let stop = CancellationToken::new();
     let stopping = stop.clone();
     tokio::spawn(async move {

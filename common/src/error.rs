@@ -15,6 +15,8 @@ pub enum Code {
     NotFound,
     /// The job is not in a state that allows the request.
     Conflict,
+    /// The coordinator has as many jobs as it takes.
+    Exhausted,
     /// The server refused the login. Never retried: repeats can lock an account.
     Login,
     /// A privilege is lacking, or row security hides rows.
@@ -34,6 +36,8 @@ pub enum Code {
     /// The worker that ran the shard is gone.
     WorkerLost,
     Cancelled,
+    /// The run reached its time limit.
+    OutOfTime,
     /// The job store or a spill file failed.
     Storage,
     Internal,

@@ -60,6 +60,8 @@ pub enum JobState {
     /// It ran to its end, which says nothing of its verdict.
     Finished,
     Cancelled,
+    /// It finished the shards that it had begun, and waits for a rerun.
+    Paused,
     /// The process that ran it is gone.
     Interrupted,
 }

@@ -13,6 +13,9 @@ pub type Side = usize;
 pub const SOURCE: Side = 0;
 
 pub const MAX_DATABASES: usize = 256;
+const LONGEST_IDEMPOTENCY_KEY: usize = 256;
+/// Fewer than any one connection can read.
+const ROWS_PER_SECOND_IN_A_SLOT: u64 = 200_000;
 pub const DEFAULT_MAX_CONNECTIONS: u32 = 4;
 pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -43,6 +46,8 @@ pub struct JobSpec {
     pub method: Method,
     pub no_values: bool,
     pub limits: Limits,
+    /// Submitting the same job under the same key again gives the first one.
+    pub idempotency_key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -110,6 +115,26 @@ pub struct Limits {
     pub max_connections: Option<u32>,
     /// How long a side may send nothing, beyond what its shard's size explains, before it is tried again.
     pub stall_timeout: Option<Duration>,
+    /// On each side, over all workers together.
+    pub max_rows_per_second: Option<u64>,
+    /// For each run.
+    pub max_duration: Option<Duration>,
+}
+
+/// Which jobs to delete.
+pub enum Pruning {
+    Jobs(Vec<String>),
+    OlderThan(Duration),
+}
+
+impl Limits {
+    /// Under a limit on the rate: how many shards may run at once, and how many rows a second each may read.
+    pub fn pace(&self) -> Option<(u32, u64)> {
+        let rate = self.max_rows_per_second?;
+        let most = self.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS);
+        let slots = rate.div_ceil(ROWS_PER_SECOND_IN_A_SLOT).clamp(1, most.max(1).into());
+        Some((slots as u32, rate / slots))
+    }
 }
 
 impl JobSpec {
@@ -131,8 +156,14 @@ impl JobSpec {
                 return invalid(format!("the label {label} names two databases; give each its own"));
             }
         }
-        if self.shard_rows == Some(0) || self.limits.max_connections == Some(0) {
-            return invalid("--shard-rows and --max-connections must be at least 1".into());
+        if self.shard_rows == Some(0)
+            || self.limits.max_connections == Some(0)
+            || self.limits.max_rows_per_second == Some(0)
+        {
+            return invalid("--shard-rows, --max-connections and --max-rows-per-second must be at least 1".into());
+        }
+        if self.idempotency_key.as_ref().is_some_and(|key| !(1..=LONGEST_IDEMPOTENCY_KEY).contains(&key.len())) {
+            return invalid(format!("an idempotency key takes 1 to {LONGEST_IDEMPOTENCY_KEY} bytes"));
         }
         if self.filter.as_ref().is_some_and(|filter| filter.trim().is_empty()) {
             return invalid("--where is empty; leave it out to compare every row".into());

@@ -4,6 +4,7 @@ pub mod api;
 mod config;
 mod dispatcher;
 mod planner;
+mod prune;
 mod registry;
 mod report;
 mod scheduler;
@@ -42,6 +43,22 @@ pub struct Settings {
     pub config: Option<PathBuf>,
     /// A standalone coordinator resumes the jobs that it was running when it stopped.
     pub standalone: bool,
+    pub keeping: Keeping,
+}
+
+/// How many jobs a coordinator takes, and how long it keeps them.
+#[derive(Clone, Copy)]
+pub struct Keeping {
+    /// Running and waiting ones together.
+    pub max_jobs: usize,
+    /// After this a job that a standalone coordinator ran is deleted. `None` keeps them all.
+    pub retention: Option<Duration>,
+}
+
+impl Default for Keeping {
+    fn default() -> Self {
+        Self { max_jobs: 500, retention: None }
+    }
 }
 
 pub enum JobEvent {
@@ -62,8 +79,13 @@ impl Coordinator {
         let config = ConfigFile::load(settings.config)?;
         let (folder, store) = Folder::prepare(&settings.state_dir)?;
         let seal = Seal::new(&settings.secret_key.map_or_else(|| folder.generated_secret("secret.key"), Ok)?)?;
-        let dispatcher = Dispatcher::spawn(folder.clone(), store, seal, config, settings.standalone)?;
-        Ok(Self { folder, dispatcher, readers: Arc::default() })
+        let dispatcher =
+            Dispatcher::spawn(folder.clone(), store, seal, config, settings.standalone, settings.keeping.max_jobs)?;
+        let coordinator = Self { folder, dispatcher, readers: Arc::default() };
+        if let Some(retention) = settings.keeping.retention {
+            tokio::spawn(coordinator.clone().prune_for_ever(retention));
+        }
+        Ok(coordinator)
     }
 
     pub async fn submit(&self, mut spec: JobSpec) -> Result<String> {
@@ -85,7 +107,13 @@ impl Coordinator {
     /// The job ends once its queries are cancelled.
     pub async fn cancel(&self, job: &str) -> Result<()> {
         let job = job.to_owned();
-        self.dispatcher.call(move |dispatcher| dispatcher.cancel(&job)).await
+        self.dispatcher.call(move |dispatcher| dispatcher.stop_job(&job, JobState::Cancelled)).await
+    }
+
+    /// The job ends once the shards that it has begun are done. A rerun resumes it.
+    pub async fn pause(&self, job: &str) -> Result<()> {
+        let job = job.to_owned();
+        self.dispatcher.call(move |dispatcher| dispatcher.stop_job(&job, JobState::Paused)).await
     }
 
     pub async fn status(&self, job: &str) -> Result<JobStatus> {

@@ -91,6 +91,7 @@ fn unfinished(state: JobState) -> Option<Error> {
     match state {
         JobState::Running => None,
         JobState::Cancelled => Some(Code::Cancelled.error("the job was cancelled before this was read")),
+        JobState::Paused => Some(Code::Cancelled.error("the job was paused before this was read")),
         JobState::Interrupted | JobState::Finished => {
             Some(Code::Cancelled.error("the job stopped before this was read"))
         }

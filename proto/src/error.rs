@@ -23,6 +23,8 @@ pub fn status(error: Error) -> Status {
         Code::Connection | Code::Stalled | Code::WorkerLost => tonic::Code::Unavailable,
         Code::Busy | Code::Altered => tonic::Code::Aborted,
         Code::Cancelled => tonic::Code::Cancelled,
+        Code::Exhausted => tonic::Code::ResourceExhausted,
+        Code::OutOfTime => tonic::Code::DeadlineExceeded,
         Code::Storage | Code::Internal => tonic::Code::Internal,
     };
     let mut message = error.message;

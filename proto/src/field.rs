@@ -1,5 +1,7 @@
 //! Reads single fields of messages, with errors that name the field.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use rowcall_common::{Code, Error, Result};
 use secrecy::{ExposeSecret, SecretString};
@@ -23,6 +25,14 @@ pub fn time_in(field: &str, time: Option<prost_types::Timestamp>) -> Result<Opti
 
 pub fn time_out(time: Timestamp) -> prost_types::Timestamp {
     prost_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_nanosecond() }
+}
+
+pub fn duration_in(field: &str, duration: Option<prost_types::Duration>) -> Result<Option<Duration>> {
+    duration.map(|duration| duration.try_into().map_err(|_| invalid(field, "is negative"))).transpose()
+}
+
+pub fn duration_out(duration: Duration) -> prost_types::Duration {
+    duration.try_into().unwrap_or(prost_types::Duration { seconds: i64::MAX, nanos: 0 })
 }
 
 pub fn secret_out(secret: SecretString) -> String {

@@ -29,7 +29,7 @@ macro_rules! same_variants {
     };
 }
 
-same_variants!(JobState, state_in, Running | Finished | Cancelled | Interrupted);
+same_variants!(JobState, state_in, Running | Finished | Cancelled | Paused | Interrupted);
 same_variants!(Verdict, verdict_in, Equal | Different | Incomplete);
 same_variants!(Scope, scope_in, Full | Filtered);
 same_variants!(StructureKind, structure_kind_in, MissingTable | MissingColumn | ExtraColumn);

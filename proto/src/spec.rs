@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use rowcall_common::spec::{JobSpec, Limits, Method, ShardBy, TableSpec, WindowSpec};
+use rowcall_common::spec::{JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, WindowSpec};
 use rowcall_common::{Error, Result};
 
-use crate::field::{each_into, invalid, required, variant};
+use crate::field::{duration_in, duration_out, each_into, invalid, required, variant};
 use crate::v1;
 use crate::v1::submit_job_request::Work;
 
@@ -37,6 +37,7 @@ impl From<JobSpec> for v1::SubmitJobRequest {
             shard_rows: spec.shard_rows,
             no_values: spec.no_values,
             limits: Some(spec.limits.into()),
+            idempotency_key: spec.idempotency_key,
             work: Some(Work::Compare(compare)),
         }
     }
@@ -78,6 +79,7 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
                 v1::Method::Hash => Method::Hash,
             },
             no_values: request.no_values,
+            idempotency_key: request.idempotency_key,
             limits: request.limits.unwrap_or_default().try_into()?,
         })
     }
@@ -96,21 +98,47 @@ impl From<v1::Table> for TableSpec {
 }
 
 impl From<Limits> for v1::Limits {
-    fn from(Limits { max_connections, stall_timeout }: Limits) -> Self {
-        let longest = prost_types::Duration { seconds: i64::MAX, nanos: 0 };
-        Self { max_connections, stall_timeout: stall_timeout.map(|timeout| timeout.try_into().unwrap_or(longest)) }
+    fn from(Limits { max_connections, stall_timeout, max_rows_per_second, max_duration }: Limits) -> Self {
+        let (stall_timeout, max_duration) = (stall_timeout.map(duration_out), max_duration.map(duration_out));
+        Self { max_connections, stall_timeout, max_rows_per_second, max_duration }
     }
 }
 
 impl TryFrom<v1::Limits> for Limits {
     type Error = Error;
 
-    fn try_from(v1::Limits { max_connections, stall_timeout }: v1::Limits) -> Result<Self> {
-        let positive = |timeout| {
-            let timeout = Duration::try_from(timeout).ok().filter(|timeout| !timeout.is_zero());
-            timeout.ok_or_else(|| invalid("limits.stall_timeout", "must be more than zero"))
+    fn try_from(limits: v1::Limits) -> Result<Self> {
+        let positive = |field, duration| match duration_in(field, duration)? {
+            Some(Duration::ZERO) => Err(invalid(field, "must be more than zero")),
+            duration => Ok(duration),
         };
-        Ok(Self { max_connections, stall_timeout: stall_timeout.map(positive).transpose()? })
+        Ok(Self {
+            max_connections: limits.max_connections,
+            stall_timeout: positive("limits.stall_timeout", limits.stall_timeout)?,
+            max_rows_per_second: limits.max_rows_per_second,
+            max_duration: positive("limits.max_duration", limits.max_duration)?,
+        })
+    }
+}
+
+impl From<Pruning> for v1::PruneJobsRequest {
+    fn from(pruning: Pruning) -> Self {
+        match pruning {
+            Pruning::Jobs(jobs) => Self { jobs, older_than: None },
+            Pruning::OlderThan(age) => Self { jobs: Vec::new(), older_than: Some(duration_out(age)) },
+        }
+    }
+}
+
+impl TryFrom<v1::PruneJobsRequest> for Pruning {
+    type Error = Error;
+
+    fn try_from(v1::PruneJobsRequest { jobs, older_than }: v1::PruneJobsRequest) -> Result<Self> {
+        match (jobs.is_empty(), duration_in("older_than", older_than)?) {
+            (false, None) => Ok(Self::Jobs(jobs)),
+            (true, Some(age)) => Ok(Self::OlderThan(age)),
+            _ => Err(invalid("jobs", "or the field older_than is required, and not both")),
+        }
     }
 }
 
@@ -145,7 +173,13 @@ mod tests {
             shard_rows: Some(7),
             method: Method::Hash,
             no_values: true,
-            limits: Limits { max_connections: Some(2), stall_timeout: Some(Duration::from_millis(1500)) },
+            limits: Limits {
+                max_connections: Some(2),
+                stall_timeout: Some(Duration::from_millis(1500)),
+                max_rows_per_second: Some(9),
+                max_duration: Some(Duration::from_secs(3)),
+            },
+            idempotency_key: Some("once".into()),
         };
         let received = JobSpec::try_from(v1::SubmitJobRequest::from(spec.clone())).unwrap();
         assert_eq!(serde_json::json!(received), serde_json::json!(spec));

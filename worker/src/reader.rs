@@ -2,7 +2,7 @@
 
 use std::future::Future;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 use rowcall_common::plan::{Plan, SidePlan};
@@ -29,6 +29,8 @@ pub(crate) struct Reader<'a> {
     /// Counts the rows that the server sends.
     pub progress: Option<&'a AtomicU64>,
     sorted: Option<SortedRows>,
+    started: Instant,
+    rows_read: u64,
     pub error: Option<Error>,
 }
 
@@ -45,6 +47,8 @@ impl<'a> Reader<'a> {
             sort_memory: SORT_MEMORY / (task.targets.len() + 1),
             progress: None,
             sorted: None,
+            started: Instant::now(),
+            rows_read: 0,
             error: None,
         };
         links.map(reader).collect()
@@ -97,7 +101,17 @@ impl<'a> Reader<'a> {
         if let (Some(progress), Some(batch)) = (self.progress, &batch) {
             progress.fetch_add(batch.len() as u64, Ordering::Relaxed);
         }
+        self.keep_pace(batch.as_ref().map_or(0, |batch| batch.len() as u64)).await;
         Ok(batch)
+    }
+
+    /// Waits until the job's limit allows these rows too.
+    pub(crate) async fn keep_pace(&mut self, rows: u64) {
+        self.rows_read += rows;
+        if let Some(rate) = self.plan.rows_per_second {
+            let due = Duration::from_secs_f64(self.rows_read as f64 / rate as f64);
+            tokio::time::sleep(due.saturating_sub(self.started.elapsed())).await;
+        }
     }
 
     /// Reads the query through, ends the snapshot, and returns the rows whose keys `keep` accepts, in key order.

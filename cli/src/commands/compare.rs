@@ -112,6 +112,7 @@ impl Arguments {
             },
             no_values: self.no_values,
             limits: self.load.limits()?,
+            idempotency_key: self.load.idempotency_key.clone(),
         };
         spec.validate()?;
         Ok(spec)

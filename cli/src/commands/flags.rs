@@ -1,5 +1,7 @@
 //! Flags that several commands take.
 
+use std::time::Duration;
+
 use clap::ValueEnum;
 use rowcall_common::spec::{Limits, ShardBy, TableSpec, WindowSpec};
 use rowcall_common::window::parse_duration;
@@ -66,6 +68,18 @@ pub struct LoadFlags {
     /// Retry a side that sends nothing for this long, beyond what its shard's size explains [default: 20s]
     #[arg(long, value_name = "DURATION")]
     stall_timeout: Option<String>,
+
+    /// Read at most this many rows a second from each database
+    #[arg(long, value_name = "N")]
+    max_rows_per_second: Option<u64>,
+
+    /// Stop after this long, such as 2h. The job is then incomplete, and `job rerun` goes on
+    #[arg(long, value_name = "DURATION")]
+    max_duration: Option<String>,
+
+    /// Submitting the same job again under this key follows the first one instead of starting another
+    #[arg(long, value_name = "KEY", help_heading = "Cluster")]
+    pub idempotency_key: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -83,13 +97,22 @@ impl LoadFlags {
     }
 
     pub fn limits(&self) -> Result<Limits> {
-        let stall_timeout = self.stall_timeout.as_deref().map(parse_duration).transpose();
-        let stall_timeout = stall_timeout.map_err(|error| error.within("--stall-timeout"))?;
-        if stall_timeout.is_some_and(|timeout| timeout.is_zero()) {
-            return Err(Code::Invalid.error("--stall-timeout must be more than zero"));
-        }
-        Ok(Limits { max_connections: self.max_connections, stall_timeout })
+        let positive =
+            |flag, text: &Option<String>| match text.as_deref().map(|text| duration(flag, text)).transpose()? {
+                Some(Duration::ZERO) => Err(Code::Invalid.error(format!("{flag} must be more than zero"))),
+                duration => Ok(duration),
+            };
+        Ok(Limits {
+            max_connections: self.max_connections,
+            stall_timeout: positive("--stall-timeout", &self.stall_timeout)?,
+            max_rows_per_second: self.max_rows_per_second,
+            max_duration: positive("--max-duration", &self.max_duration)?,
+        })
     }
+}
+
+pub fn duration(flag: &str, text: &str) -> Result<Duration> {
+    parse_duration(text).map_err(|error| error.within(flag))
 }
 
 /// Reads `NAME` or `NAME=OTHER`.

@@ -6,16 +6,18 @@ use std::pin::pin;
 use futures::TryStreamExt;
 use rowcall_common::Result;
 use rowcall_common::report::Verdict;
+use rowcall_common::spec::Pruning;
 use rowcall_proto::v1;
 
-use super::flags::FormatFlag;
+use super::coordinator::DEFAULT_RETENTION;
+use super::flags::{FormatFlag, duration};
 use crate::Exit;
 use crate::client::Client;
 use crate::cluster::{Needs, with_client};
 use crate::follow::{self, OutputArguments, RunArguments, Start};
 use crate::output::export::{Export, LineFormat};
 use crate::output::summary::{self, Detail};
-use crate::output::{Format, jobs, terminal};
+use crate::output::{Format, jobs, terminal, text};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,7 +57,22 @@ pub enum Command {
         #[command(flatten)]
         id: JobId,
     },
+    /// Let a job end the shards that it has begun and start no more. `job resume` goes on
+    Pause {
+        #[command(flatten)]
+        id: JobId,
+    },
+    /// Delete jobs, with their reports and differences
+    Prune {
+        /// These jobs, whatever their age
+        #[arg(value_name = "JOB", conflicts_with = "older_than")]
+        jobs: Vec<String>,
+        /// Every job that ended longer ago than this, but for paused ones
+        #[arg(long, value_name = "DURATION", default_value = DEFAULT_RETENTION)]
+        older_than: String,
+    },
     /// Finish a job by reading only the shards that are not done
+    #[command(visible_alias = "resume")]
     Rerun {
         #[command(flatten)]
         id: JobId,
@@ -108,7 +125,15 @@ pub async fn run(command: Command, url: Option<&str>) -> Result<Exit> {
         Command::Report { id, format } => {
             with_client(url, needs, async |c| report(&c, &id.job, format.format).await).await
         }
-        Command::Cancel { id } => with_client(url, needs, async |c| cancel(&c, &id.job).await).await,
+        Command::Cancel { id } => {
+            with_client(url, needs, async |c| show_ending(&c, &id.job, c.cancel(&id.job).await).await).await
+        }
+        Command::Pause { id } => {
+            with_client(url, needs, async |c| show_ending(&c, &id.job, c.pause(&id.job).await).await).await
+        }
+        Command::Prune { jobs, older_than } => {
+            with_client(url, needs, async |c| prune(&c, jobs, &older_than).await).await
+        }
     }?;
     Ok(Exit::Success)
 }
@@ -147,8 +172,15 @@ async fn diffs(client: &Client, DiffsArguments { id, table, target, format, diff
     Ok(())
 }
 
-async fn cancel(client: &Client, job: &str) -> Result<()> {
-    client.cancel(job).await?;
+async fn prune(client: &Client, jobs: Vec<String>, older_than: &str) -> Result<()> {
+    let pruning =
+        if jobs.is_empty() { Pruning::OlderThan(duration("--older-than", older_than)?) } else { Pruning::Jobs(jobs) };
+    terminal::print(&format!("Deleted {}.\n", text::count(client.prune(pruning).await?, "job")))
+}
+
+/// Waits for the job's end, if it was asked to stop.
+async fn show_ending(client: &Client, job: &str, asked: Result<()>) -> Result<()> {
+    asked?;
     let mut statuses = pin!(client.watch(job).await?);
     while statuses.try_next().await?.is_some() {}
     show(client, job, Format::Text).await

@@ -52,6 +52,7 @@ pub fn state(state: JobState) -> &'static str {
         JobState::Running => "running",
         JobState::Finished => "finished",
         JobState::Cancelled => "cancelled",
+        JobState::Paused => "paused",
         JobState::Interrupted => "interrupted",
     }
 }

@@ -7,7 +7,7 @@ pub mod jobs;
 pub mod progress;
 pub mod summary;
 pub mod terminal;
-mod text;
+pub mod text;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {

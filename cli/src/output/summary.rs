@@ -41,7 +41,7 @@ pub async fn print(client: &Client, report: &Report, format: Format, detail: Det
     let errors = summary.errors();
     if format == Format::Json {
         errors.iter().for_each(terminal::error);
-        if matches!(report.state, JobState::Cancelled | JobState::Interrupted) {
+        if matches!(report.state, JobState::Cancelled | JobState::Paused | JobState::Interrupted) {
             let (state, rerun) = (jobs::state(report.state), client.command("rerun", &report.job));
             terminal::note(&format!("The job was {state}. To finish it: {rerun}"));
         }

@@ -55,6 +55,8 @@ pub struct Plan {
     pub time_zone: String,
     pub no_values: bool,
     pub stall_timeout: Duration,
+    /// For each side of one shard.
+    pub rows_per_second: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,8 +100,11 @@ impl Plan {
         let digest = shared_digest(members);
         let scattered = sharding.is_scattered(members);
         let usual_rows = (SHARD_BYTES / source.table.estimated_row_bytes.max(1)).clamp(1, SHARD_ROWS);
-        let shard_rows =
-            spec.shard_rows.unwrap_or(if scattered { usual_rows * SCATTERED_SHARD_FACTOR } else { usual_rows });
+        let rows_per_second = spec.limits.pace().map(|(_, rate)| rate);
+        // A digest cannot be slowed down, so under a limit a shard is a second's worth of rows.
+        let most_rows = rows_per_second.unwrap_or(u64::MAX);
+        let full_rows = if scattered { usual_rows * SCATTERED_SHARD_FACTOR } else { usual_rows };
+        let shard_rows = spec.shard_rows.unwrap_or(full_rows.min(most_rows));
         let server_sorted = !scattered
             && (sharding.by == ShardBy::Key || sharding.columns.is_empty())
             && members.iter().all(|member| member.sorts_like_the_merge(&layout));
@@ -115,10 +120,14 @@ impl Plan {
             digest: digest.ok(),
             method: spec.method,
             shard_rows,
-            trial_shard_rows: spec.shard_rows.is_none().then(|| usual_rows.div_ceil(TRIAL_SHARD_DIVISOR)),
+            trial_shard_rows: spec
+                .shard_rows
+                .is_none()
+                .then(|| usual_rows.div_ceil(TRIAL_SHARD_DIVISOR).min(most_rows)),
             filter: spec.filter.clone(),
             window: clock.window.clone(),
             no_values: spec.no_values,
+            rows_per_second,
             stall_timeout: spec.limits.stall_timeout.unwrap_or(DEFAULT_STALL_TIMEOUT),
         })
     }

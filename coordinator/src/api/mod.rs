@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
+use rowcall_common::spec::Pruning;
 use rowcall_common::{Code, Result};
 use rowcall_proto::v1::databases_server::DatabasesServer;
 use rowcall_proto::v1::job_event::Event;
@@ -95,6 +96,19 @@ impl Jobs for JobService {
     async fn cancel_job(&self, request: Request<v1::CancelJobRequest>) -> Reply<v1::CancelJobResponse> {
         self.0.cancel(&request.get_ref().job).await.map_err(status)?;
         Ok(Response::new(v1::CancelJobResponse {}))
+    }
+
+    async fn pause_job(&self, request: Request<v1::PauseJobRequest>) -> Reply<v1::PauseJobResponse> {
+        self.0.pause(&request.get_ref().job).await.map_err(status)?;
+        Ok(Response::new(v1::PauseJobResponse {}))
+    }
+
+    async fn prune_jobs(&self, request: Request<v1::PruneJobsRequest>) -> Reply<v1::PruneJobsResponse> {
+        let deleted = match request.into_inner().try_into().map_err(status)? {
+            Pruning::Jobs(jobs) => self.0.delete_jobs(jobs).await,
+            Pruning::OlderThan(age) => self.0.prune(age).await,
+        };
+        Ok(Response::new(v1::PruneJobsResponse { deleted: deleted.map_err(status)? }))
     }
 
     async fn rerun_job(&self, request: Request<v1::RerunJobRequest>) -> Reply<v1::RerunJobResponse> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use rowcall_common::plan::Plan;
 use rowcall_common::report::{JobState, Verdict};
@@ -30,7 +31,9 @@ pub(super) struct Run {
     pub error: Option<Error>,
     saved_progress: Progress,
     last_shard_number: u64,
-    cancelled: bool,
+    /// The state that it will end in.
+    ending: JobState,
+    deadline: Option<Instant>,
     lock: JobLock,
 }
 
@@ -49,6 +52,10 @@ impl Dispatcher {
             spec.databases[side] = self.registry().open(name, &spec.databases[side].label)?;
         }
         demand(&spec)?;
+        if let Some(earlier) = self.submitted_before(&spec)? {
+            return Ok(earlier);
+        }
+        self.check_room()?;
         let lock = self.lock(&id)?;
         let key = self.store.insert_job(&id, &title(&spec), &spec, &sealed)?;
         self.start_run(JobRow { spec, ..self.store.job(key)? }, lock, false)?;
@@ -58,6 +65,7 @@ impl Dispatcher {
     pub(crate) fn rerun(&mut self, id: &str) -> Result<String> {
         let (key, id) = self.store.find_job(id)?;
         let lock = self.lock(&id)?;
+        self.check_room()?;
         self.start_run(self.job_with_secrets(key)?, lock, false)?;
         Ok(id)
     }
@@ -74,19 +82,56 @@ impl Dispatcher {
         self.store.commit()
     }
 
-    /// A job that has ended stays as it is.
-    pub(crate) fn cancel(&mut self, id: &str) -> Result<()> {
+    /// Cancels or pauses a job. One that has ended stays as it is.
+    pub(crate) fn stop_job(&mut self, id: &str, state: JobState) -> Result<()> {
         let (key, _) = self.store.find_job(id)?;
-        self.store.request_cancel(key)?;
-        self.cancel_own(key);
+        self.store.request_stop(key, state)?;
+        self.stop_own(key, state);
         Ok(())
     }
 
-    fn cancel_own(&mut self, key: JobKey) {
-        if let Some(run) = self.runs.get_mut(&key) {
-            run.cancelled = true;
+    fn stop_own(&mut self, key: JobKey, state: JobState) {
+        if let Some(run) = self.runs.get_mut(&key).filter(|run| run.ending != JobState::Cancelled) {
+            run.ending = state;
+            if state == JobState::Paused { self.scheduler.wind_down(key) } else { self.scheduler.cancel(key) }
+        }
+    }
+
+    fn stop_if_out_of_time(&mut self, key: JobKey) -> Result<()> {
+        let run = self.run(key)?;
+        if run.deadline.take_if(|deadline| Instant::now() >= *deadline).is_some() {
+            run.error
+                .get_or_insert(Code::OutOfTime.error("the job reached its --max-duration; a rerun goes on from here"));
             self.scheduler.cancel(key);
         }
+        Ok(())
+    }
+
+    /// Returns false, and keeps the job, if it is running.
+    pub(crate) fn delete_job(&mut self, id: &str) -> Result<bool> {
+        let (key, id) = self.store.find_job(id)?;
+        let Some(lock) = self.folder.lock_job(&id)? else { return Ok(false) };
+        self.store.delete_job(key)?;
+        let folder = self.folder.clone();
+        self.after_commit.push(Box::new(move |_| folder.forget_job(&id, lock)));
+        Ok(true)
+    }
+
+    fn submitted_before(&self, spec: &JobSpec) -> Result<Option<String>> {
+        let Some(key) = &spec.idempotency_key else { return Ok(None) };
+        match self.store.job_with_idempotency_key(key)? {
+            Some(job) if serde_json::json!(job.spec) != serde_json::json!(spec) => Err(Code::Conflict
+                .error(format!("the idempotency key belongs to job {}, which asks for something else", job.id))),
+            job => Ok(job.map(|job| job.id)),
+        }
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if self.runs.len() < self.max_jobs {
+            return Ok(());
+        }
+        Err(Code::Exhausted
+            .error(format!("the coordinator already has {} jobs, its --max-jobs; try again later", self.max_jobs)))
     }
 
     fn lock(&self, id: &str) -> Result<JobLock> {
@@ -117,6 +162,7 @@ impl Dispatcher {
         tracing::info!(job = job.id, run = number, "job started");
         let run = Run {
             id: job.id,
+            deadline: job.spec.limits.max_duration.and_then(|limit| Instant::now().checked_add(limit)),
             number,
             spec: Arc::new(job.spec),
             plans: HashMap::new(),
@@ -126,7 +172,7 @@ impl Dispatcher {
             last_shard_number: self.store.last_shard_number(key)?,
             stop_planning: CancellationToken::new(),
             error: None,
-            cancelled: false,
+            ending: JobState::Finished,
             lock,
         };
         self.handle.unstored_errors.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).remove(&key);
@@ -188,9 +234,10 @@ impl Dispatcher {
             running.inspect(|(job, _)| *in_flight.entry(*job).or_default() += *rows).is_some()
         });
         for key in self.runs.keys().copied().collect::<Vec<_>>() {
-            if self.store.cancel_requested(key)? {
-                self.cancel_own(key);
+            if let Some(state) = self.store.stop_requested(key)? {
+                self.stop_own(key, state);
             }
+            self.stop_if_out_of_time(key)?;
             let waiting_for = self.scheduler.stuck_for(key).map(|lack| match lack {
                 Lack::Workers => "a free worker; start one with `rowcall worker`".to_owned(),
                 Lack::Connections(_) => "a connection, as other jobs hold all that the cap allows".to_owned(),
@@ -206,7 +253,7 @@ impl Dispatcher {
     }
 
     pub(super) fn end_job(&mut self, key: JobKey) -> Result<()> {
-        let Some(Run { id, error, cancelled, progress, lock, .. }) = self.runs.remove(&key) else { return Ok(()) };
+        let Some(Run { id, error, ending, progress, lock, .. }) = self.runs.remove(&key) else { return Ok(()) };
         let (unstored, endings, cause) = (self.handle.unstored_errors.clone(), self.endings.clone(), error.clone());
         self.after_commit.push(Box::new(move |committed| {
             if let Err(failure) = committed {
@@ -215,7 +262,7 @@ impl Dispatcher {
             drop(lock);
             endings.send_replace(());
         }));
-        self.store.end_run(key, if cancelled { JobState::Cancelled } else { JobState::Finished }, error.as_ref())?;
+        self.store.end_run(key, ending, error.as_ref())?;
         let report = report::build(&self.store, self.store.job(key)?)?;
         let differences = report.results.iter().map(|result| result.counts.differences()).sum();
         tracing::info!(job = id, verdict = ?report.verdict, differences, "job ended");
@@ -236,7 +283,7 @@ fn demand(spec: &JobSpec) -> Result<Demand> {
             "{most} sides share one database and each needs a connection; raise --max-connections to {most}"
         )));
     }
-    Ok(Demand { connections, cap })
+    Ok(Demand { connections, cap, most_slots: spec.limits.pace().map_or(u32::MAX, |(slots, _)| slots) })
 }
 
 fn title(spec: &JobSpec) -> String {

@@ -42,6 +42,7 @@ pub(crate) struct Dispatcher {
     seal: Seal,
     config: ConfigFile,
     standalone: bool,
+    max_jobs: usize,
     handle: Handle,
     runtime: tokio::runtime::Handle,
     scheduler: Scheduler,
@@ -105,6 +106,7 @@ impl Dispatcher {
         seal: Seal,
         config: ConfigFile,
         standalone: bool,
+        max_jobs: usize,
     ) -> Result<Handle> {
         let (calls, inbox) = mpsc::channel(QUEUED_CALLS);
         let (endings, watching) = watch::channel(());
@@ -115,6 +117,7 @@ impl Dispatcher {
             seal,
             config,
             standalone,
+            max_jobs,
             handle: handle.clone(),
             runtime: tokio::runtime::Handle::current(),
             scheduler: Scheduler::default(),

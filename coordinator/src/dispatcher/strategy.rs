@@ -21,6 +21,8 @@ const DIGEST_HANDICAP: f64 = 1.5;
 pub(super) struct Strategy {
     method: Method,
     row_bytes: u64,
+    /// Past this, one digest would be a burst far above the limit on the rate.
+    most_rows_in_a_digest: u64,
     equal_rows: u64,
     has_differed: bool,
     shards_to_read_whole: u32,
@@ -63,7 +65,15 @@ impl Strategy {
         let race =
             plan.digest.as_ref().filter(|digest| method == Method::Auto && !digest.is_cheap).map(|_| Race::default());
         let row_bytes = plan.source().table.estimated_row_bytes;
-        Self { method, row_bytes, equal_rows: 0, has_differed: false, shards_to_read_whole: 0, race }
+        Self {
+            method,
+            row_bytes,
+            most_rows_in_a_digest: plan.rows_per_second.map_or(u64::MAX, |rate| rate.saturating_mul(2)),
+            equal_rows: 0,
+            has_differed: false,
+            shards_to_read_whole: 0,
+            race,
+        }
     }
 
     pub(super) fn next_pass(&mut self, shard: &Shard) -> Pass {
@@ -71,7 +81,7 @@ impl Strategy {
         match self.method {
             Method::Rows => Pass::Rows,
             Method::Auto if shard.rows.saturating_mul(self.row_bytes) < SMALL_SHARD_BYTES => Pass::Rows,
-            Method::Auto if rows_are_faster => Pass::Rows,
+            Method::Auto if rows_are_faster || shard.rows > self.most_rows_in_a_digest => Pass::Rows,
             Method::Auto if self.shards_to_read_whole > 0 => {
                 self.shards_to_read_whole -= 1;
                 Pass::Rows

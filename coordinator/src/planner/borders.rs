@@ -22,6 +22,9 @@ use crate::store::{JobKey, PlanKey, ShardKey};
 
 /// How long the walk keeps one snapshot, and its shards from the workers.
 const STRIDE: Duration = Duration::from_millis(10);
+const STEPS_IN_A_STRIDE: usize = 1_000;
+/// Enough rows to repay a query for the greatest key.
+const LARGE_REST: u64 = 25_000;
 /// Nothing tries a walk again with more patience, so it starts with more.
 const WALK_STALLS: u32 = 2;
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
@@ -41,9 +44,19 @@ pub(super) struct Cut {
 struct Position {
     border: Option<Border>,
     rows: u64,
+    /// Of an integer shard column, once it has been asked for.
+    greatest: Option<Border>,
 }
 
+/// The next border and the rows before it, if there is one, and whether it is the last.
+type Step = (Option<(Border, u64)>, bool);
+
 impl Position {
+    fn pass(&mut self, border: &Border, rows: u64) {
+        self.border = Some(border.clone());
+        self.rows += rows;
+    }
+
     /// Above the border, not from it, so that a run of equal keys cannot give the same border twice.
     fn keys_beyond<'a>(&'a self, plan: &'a Plan) -> Result<Query<'a>> {
         let columns = &plan.source().shard_columns;
@@ -63,25 +76,38 @@ impl Position {
         if plan.sharding.columns.is_empty() { rest } else { rest.min(plan.shard_rows(self.rows)) }
     }
 
-    /// The next border and the rows before it, if there is one, and whether it is the last.
-    async fn step(&self, session: &mut dyn Session, plan: &Plan) -> Result<(Option<(Border, u64)>, bool)> {
-        let (query, rows, rows_left) = (self.keys_beyond(plan)?, plan.shard_rows(self.rows), self.rows_left(plan));
+    /// N unique integers hold at most N rows, so where they are dense the index need not be walked.
+    fn dense_step(&self, plan: &Plan) -> Result<Option<Step>> {
+        let (true, Some(border), Some(greatest)) = (plan.key_counts_rows(), &self.border, &self.greatest) else {
+            return Ok(None);
+        };
+        let (from, rows) = (border.integer()?, plan.shard_rows(self.rows));
+        let span = greatest.integer()?.saturating_sub(from).max(0) as u64;
+        // A size that the user chose is kept to.
+        let is_chosen = plan.trial_shard_rows.is_none();
+        let dense_span =
+            plan.source().table.estimated_rows.saturating_sub(self.rows).saturating_mul(if is_chosen { 1 } else { 2 });
+        let step = span.min(rows);
+        let border = (Border::of_integer(from.saturating_add_unsigned(step)), step);
+        let usable = step > 0 && span <= dense_span && (step == rows || !is_chosen);
+        Ok(usable.then_some((Some(border), step == span && !is_chosen)))
+    }
+
+    async fn step(&mut self, session: &mut dyn Session, plan: &Plan) -> Result<Step> {
+        let (rows, rows_left) = (plan.shard_rows(self.rows), self.rows_left(plan));
         let first_of = |rows: RowBatch| rows.get(0).map(|row| Border(row.to_vec()));
+        let is_large = self.rows > 0 && plan.source().table.estimated_rows.saturating_sub(self.rows) > LARGE_REST;
+        if plan.is_cut_by_an_integer() && is_large && self.greatest.is_none() {
+            let last = Query { descending: true, only_row: Some(0), ..self.keys_beyond(plan)? };
+            self.greatest = first_of(session.fetch(&last).await?);
+        }
+        if let Some(step) = self.dense_step(plan)? {
+            return Ok(step);
+        }
         // Buckets of integers are cheapest between two borders, so a large last shard ends at the greatest key.
-        let mut greatest = None;
-        if plan.is_cut_by_an_integer() && plan.trial_shard_rows.is_some_and(|small| rows_left > small) {
-            greatest = first_of(session.fetch(&Query { descending: true, only_row: Some(0), ..query.clone() }).await?);
-        }
-        if let (Some(border), Some(greatest)) = (&self.border, &greatest)
-            && plan.key_counts_rows()
-        {
-            // N unique integers hold at most N rows, so where they are dense the index need not be walked.
-            let (from, span) = (border.integer()?, greatest.integer()?.abs_diff(border.integer()?));
-            if span / 2 <= plan.source().table.estimated_rows.saturating_sub(self.rows) {
-                let step = span.min(rows);
-                return Ok((Some((Border::of_integer(from.saturating_add_unsigned(step)), step)), step == span));
-            }
-        }
+        let integer = |border: &Option<Border>| border.as_ref().and_then(|border| border.integer().ok());
+        let closes = is_large && plan.trial_shard_rows.is_some() && integer(&self.greatest) > integer(&self.border);
+        let (greatest, query) = (self.greatest.clone().filter(|_| closes), self.keys_beyond(plan)?);
         // Where a shard is millions of rows, the statistics can tell that far fewer are left.
         let plausible = self.rows > 0 && plan.source().table.estimated_rows > 2 * self.rows;
         if plausible && plan.trial_shard_rows.is_some() && plan.filter.is_none() && rows_left < rows / 4 {
@@ -131,7 +157,7 @@ impl Planner {
             let (rows, last) = page.await?;
             after = last.as_ref().map(|(key, ..)| *key);
             if let Some((_, Shard { range: Range::Between { to, .. }, .. }, _)) = last {
-                position = Position { border: to, rows: position.rows + rows };
+                position = Position { border: to, rows: position.rows + rows, greatest: None };
             }
         }
         if tiled { Ok(()) } else { self.cut_from(cut, plan, position).await }
@@ -152,7 +178,7 @@ impl Planner {
             };
             let mut shards = Vec::new();
             for (border, step_rows) in steps {
-                position = Position { border: Some(border.clone()), rows: position.rows + step_rows };
+                position.pass(&border, step_rows);
                 rows += step_rows;
                 if self.every_target_accepts(plan, &mut asked, from.as_ref(), &border).await {
                     let range = Range::Between { from: from.replace(border.clone()), to: Some(border) };
@@ -231,11 +257,11 @@ async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result
         let session = source.session().await?;
         session.begin(Reading { table: &own.table, time_zone: &plan.time_zone, patience }).await?;
         let (started, mut steps, mut ended) = (Instant::now(), Vec::new(), false);
-        while !ended && (steps.is_empty() || started.elapsed() < STRIDE) {
+        while !ended && (steps.is_empty() || (started.elapsed() < STRIDE && steps.len() < STEPS_IN_A_STRIDE)) {
             let (step, is_last) = position.step(session.as_mut(), plan).await?;
             ended = is_last;
             if let Some((border, rows)) = step {
-                position = Position { border: Some(border.clone()), rows: position.rows + rows };
+                position.pass(&border, rows);
                 steps.push((border, rows));
             }
         }

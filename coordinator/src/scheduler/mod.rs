@@ -10,7 +10,9 @@
 
 mod queue;
 #[cfg(test)]
-mod tests;
+mod scripts;
+#[cfg(test)]
+mod simulation;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -66,6 +68,8 @@ pub(crate) struct Demand {
     /// Connections, by database.
     pub connections: BTreeMap<String, u32>,
     pub cap: u32,
+    /// On workers.
+    pub most_slots: u32,
 }
 
 #[derive(Default)]
@@ -77,6 +81,7 @@ pub(crate) struct Scheduler {
     /// Open connections, by database.
     connections: HashMap<String, u32>,
     last_number: u64,
+    last_advanced: Option<Instant>,
     commands: Vec<Command>,
 }
 
@@ -84,7 +89,8 @@ struct Job {
     demand: Demand,
     planning: Planning,
     queue: Queue,
-    cancelled: bool,
+    /// It starts no more shards.
+    winding_down: bool,
     /// The planner and closing slots among them.
     slots: u32,
     closing: u32,
@@ -130,12 +136,12 @@ impl Scheduler {
         let (planning, queue) = (Planning::Waiting, Queue::default());
         self.jobs.insert(
             key,
-            Job { demand, planning, queue, cancelled: false, slots: 0, closing: 0, last_granted: 0, lacks: None },
+            Job { demand, planning, queue, winding_down: false, slots: 0, closing: 0, last_granted: 0, lacks: None },
         );
     }
 
     pub(crate) fn add_work(&mut self, key: JobKey, work: Work) {
-        if let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.cancelled) {
+        if let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.winding_down) {
             job.queue.push(work);
         }
     }
@@ -148,13 +154,18 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn cancel(&mut self, key: JobKey) {
-        let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.cancelled) else { return };
-        (job.cancelled, job.queue) = (true, Queue::default());
+    /// Lets the job end the attempts that it has begun. Its other shards stay pending in the store.
+    pub(crate) fn wind_down(&mut self, key: JobKey) {
+        let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.winding_down) else { return };
+        (job.winding_down, job.queue) = (true, Queue::default());
         match job.planning {
             Planning::Running => self.commands.push(Command::StopPlanning(key)),
             _ => job.planning = Planning::Ended,
         }
+    }
+
+    pub(crate) fn cancel(&mut self, key: JobKey) {
+        self.wind_down(key);
         self.slots_where(|slot| slot.job == key).into_iter().for_each(|slot| self.close(slot));
     }
 
@@ -204,7 +215,7 @@ impl Scheduler {
         }
         let Some(slot) = self.attempts.remove(&attempt).and_then(|id| self.slots.get_mut(&id)) else { return };
         if let SlotState::Running { work, stalls, .. } = std::mem::replace(&mut slot.state, SlotState::Idle)
-            && let Some(job) = self.jobs.get_mut(&slot.job)
+            && let Some(job) = self.jobs.get_mut(&slot.job).filter(|job| !job.winding_down)
         {
             job.queue.attempt_ended(&work, stalls, error_of, now);
         }
@@ -239,6 +250,10 @@ impl Scheduler {
     }
 
     fn dismiss_workers(&mut self, now: Instant) {
+        // While the coordinator itself stood still, it could hear nobody.
+        if self.last_advanced.replace(now).is_some_and(|last| now > last + LEASE / 3) {
+            self.workers.values_mut().for_each(|worker| worker.last_heard = now);
+        }
         let drained =
             |id: WorkerId, worker: &Worker| worker.draining && !self.slots.values().any(|slot| slot.worker == id);
         let leaving =
@@ -382,7 +397,8 @@ impl Scheduler {
 
 impl Job {
     fn wants_slot(&self) -> bool {
-        self.planning == Planning::Waiting || self.queue.has_ready()
+        let on_workers = self.slots - u32::from(self.planning == Planning::Running);
+        self.planning == Planning::Waiting || (self.queue.has_ready() && on_workers < self.demand.most_slots)
     }
 
     fn has_no_more_work(&self) -> bool {

@@ -13,7 +13,8 @@ CREATE TABLE jobs (
     survey TEXT, -- Survey
     progress TEXT NOT NULL, -- Progress
     run INTEGER NOT NULL,
-    cancel_requested INTEGER NOT NULL DEFAULT 0,
+    stop_requested TEXT, -- the JobState that another process wants it to end in
+    idempotency_key TEXT UNIQUE,
     submitted TEXT NOT NULL, -- Timestamp, as are the next two
     started TEXT,
     finished TEXT

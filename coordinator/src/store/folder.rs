@@ -56,6 +56,11 @@ impl Folder {
         self.try_lock(id, File::try_lock)
     }
 
+    pub(crate) fn forget_job(&self, id: &str, _owned: JobLock) {
+        // An empty file that stays behind does no harm.
+        let _ = fs::remove_file(self.0.join("locks").join(id));
+    }
+
     pub(crate) fn job_has_owner(&self, id: &str) -> Result<bool> {
         Ok(self.try_lock(id, File::try_lock_shared)?.is_none())
     }

@@ -64,9 +64,17 @@ const STATUS: &str = "SELECT id, state, verdict, title, submitted, progress FROM
 impl Store {
     pub(crate) fn insert_job(&self, id: &str, title: &str, spec: &JobSpec, sealed_secrets: &[u8]) -> Result<JobKey> {
         self.insert(
-            "INSERT INTO jobs (id, title, spec, secrets, standalone, state, progress, run, submitted)
-             VALUES (?, ?, ?, ?, 0, ?, '{}', 0, ?)",
-            params![id, title, Json(spec), sealed_secrets, Json(JobState::Running), Json(Timestamp::now())],
+            "INSERT INTO jobs (id, title, spec, secrets, standalone, state, progress, run, submitted, idempotency_key)
+             VALUES (?, ?, ?, ?, 0, ?, '{}', 0, ?, ?)",
+            params![
+                id,
+                title,
+                Json(spec),
+                sealed_secrets,
+                Json(JobState::Running),
+                Json(Timestamp::now()),
+                spec.idempotency_key
+            ],
         )
     }
 
@@ -119,7 +127,7 @@ impl Store {
     pub(crate) fn start_run(&self, key: JobKey, standalone: bool, resumed: bool) -> Result<()> {
         self.write(
             "UPDATE jobs SET state = ?2, standalone = ?3, verdict = NULL, error = NULL, finished = NULL,
-                 run = run + NOT ?4, started = iif(?4, started, ?5), cancel_requested = cancel_requested AND ?4
+                 run = run + NOT ?4, started = iif(?4, started, ?5), stop_requested = iif(?4, stop_requested, NULL)
              WHERE key = ?1",
             params![key, Json(JobState::Running), standalone, resumed, Json(Timestamp::now())],
         )?;
@@ -156,13 +164,40 @@ impl Store {
         Ok(())
     }
 
-    /// For a job that another process owns.
-    pub(crate) fn request_cancel(&self, key: JobKey) -> Result<()> {
-        self.write("UPDATE jobs SET cancel_requested = 1 WHERE key = ?", [key]).map(drop)
+    /// For a job that another process owns. A cancel overrides a pause.
+    pub(crate) fn request_stop(&self, key: JobKey, state: JobState) -> Result<()> {
+        let sql = "UPDATE jobs SET stop_requested = ? WHERE key = ? AND stop_requested IS NOT ?";
+        self.write(sql, params![Json(state), key, Json(JobState::Cancelled)]).map(drop)
     }
 
-    pub(crate) fn cancel_requested(&self, key: JobKey) -> Result<bool> {
-        self.row("SELECT cancel_requested FROM jobs WHERE key = ?", [key], |row| row.get(0))
+    pub(crate) fn stop_requested(&self, key: JobKey) -> Result<Option<JobState>> {
+        self.row("SELECT stop_requested FROM jobs WHERE key = ?", [key], |row| json(row, "stop_requested"))
+    }
+
+    pub(crate) fn job_with_idempotency_key(&self, key: &str) -> Result<Option<JobRow>> {
+        let found = self.first_row("SELECT key FROM jobs WHERE idempotency_key = ?", [key], |row| row.get(0))?;
+        found.map(|key| self.job(key)).transpose()
+    }
+
+    /// The ids of jobs whose latest run ended before `time`, or began before it and never ended.
+    pub(crate) fn jobs_older_than(&self, time: Timestamp, only_standalone: bool) -> Result<Vec<String>> {
+        let sql = "SELECT id FROM jobs WHERE unixepoch(coalesce(finished, started, submitted) ->> '$', 'subsec') <= ?
+                   AND (standalone OR NOT ?) AND state <> ? ORDER BY key";
+        let seconds = time.as_millisecond() as f64 / 1000.0;
+        self.rows(sql, params![seconds, only_standalone, Json(JobState::Paused)], |row| row.get(0))
+    }
+
+    pub(crate) fn delete_job(&self, key: JobKey) -> Result<()> {
+        let statements = [
+            "DELETE FROM differences WHERE result IN (SELECT key FROM results WHERE job = ?)",
+            "DELETE FROM claims WHERE result IN (SELECT key FROM results WHERE job = ?)",
+            "DELETE FROM units WHERE shard IN (SELECT s.key FROM plans p JOIN shards s ON s.plan = p.key WHERE p.job = ?)",
+            "DELETE FROM shards WHERE plan IN (SELECT key FROM plans WHERE job = ?)",
+            "DELETE FROM plans WHERE job = ?",
+            "DELETE FROM results WHERE job = ?",
+            "DELETE FROM jobs WHERE key = ?",
+        ];
+        statements.iter().try_for_each(|sql| self.write(sql, [key]).map(drop))
     }
 }
 

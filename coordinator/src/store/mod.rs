@@ -55,6 +55,10 @@ impl Store {
                 Code::Storage.error("the job store was written by a newer rowcall; upgrade, or set ROWCALL_STATE")
             );
         }
+        if version == 0 {
+            // So that pruning gives the space back.
+            self.connection.pragma_update(None, "auto_vacuum", "FULL").map_err(failed)?;
+        }
         self.connection.pragma_update(None, "journal_mode", "WAL").map_err(failed)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection).map_err(failed)
     }

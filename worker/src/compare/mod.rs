@@ -83,6 +83,7 @@ async fn compare<'a>(
     }
     end_snapshots(readers).await?;
 
+    readers[0].keep_pace(proof.equal_rows).await;
     candidates.settle(readers, &judges, findings).await?;
     for findings in findings {
         findings.flush().await?;

@@ -62,7 +62,11 @@ impl World {
         let sides = self.random.usize(2..5);
         let mut connections = BTreeMap::new();
         (0..sides).for_each(|_| *connections.entry(DATABASES[self.random.usize(..4)].to_owned()).or_default() += 1);
-        let demand = Demand { cap: self.random.u32(1..7).max(*connections.values().max().unwrap()), connections };
+        let demand = Demand {
+            cap: self.random.u32(1..7).max(*connections.values().max().unwrap()),
+            connections,
+            most_slots: self.random.u32(1..9),
+        };
         let shards: Vec<_> = (0..self.random.usize(..12)).map(|_| self.number()).collect();
         let key = self.number();
         self.scheduler.add_job(key, demand.clone());
@@ -96,7 +100,7 @@ impl World {
             (3, _) if self.random.bool() => {
                 if let Some((key, job)) = self.random.choice(&mut self.jobs) {
                     job.cancelled = true;
-                    self.scheduler.cancel(*key);
+                    if self.random.bool() { self.scheduler.cancel(*key) } else { self.scheduler.wind_down(*key) }
                 }
             }
             (4, _) => self.submit(),
