@@ -16,8 +16,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start(workers: usize) -> Self {
+        Self::start_with(workers, &[])
+    }
+
+    pub fn kill_and_restart_coordinator(&mut self) {
+        let listen = address(&self.coordinator).unwrap();
+        self.coordinator.kill();
+        self.coordinator = self.host.command(["coordinator", "--listen", &listen]).spawn();
+        self.coordinator.wait_until("the coordinator listens", |it| address(it).is_some());
+    }
+
+    pub fn start_with(workers: usize, flags: &[&str]) -> Self {
         let host = Rowcall::new();
-        let mut coordinator = host.command(["coordinator", "--listen", "127.0.0.1:0"]).spawn();
+        let mut coordinator = host.command(["coordinator", "--listen", "127.0.0.1:0"]).args(flags).spawn();
         coordinator.wait_until("the coordinator listens", |it| address(it).is_some());
         let url = format!("http://{}", address(&coordinator).unwrap());
         let client = Rowcall::client_of(&url);

@@ -140,6 +140,17 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Makes its writes fail past this many bytes of any file, as they would on a full disk.
+    pub fn limit_file_size(&self, bytes: &str) {
+        let args = [format!("--pid={}", self.child.id()), format!("--fsize={bytes}:")];
+        assert!(Command::new("prlimit").args(args).status().unwrap().success());
+    }
+
     /// Waits until `condition` holds, which must happen while the process runs.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
@@ -173,7 +184,6 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }

@@ -21,6 +21,7 @@ struct Flow {
 struct Meter {
     bytes: usize,
     limit: Option<usize>,
+    cut: bool,
 }
 
 impl Meter {
@@ -56,6 +57,11 @@ impl Relay {
         self.flow.meter.lock().unwrap().is_holding()
     }
 
+    /// Breaks the next connection that sends a kilobyte at once, half way through those bytes.
+    pub fn cut_inside_rows(&self) {
+        self.flow.meter.lock().unwrap().cut = true;
+    }
+
     pub fn release(&self) {
         self.flow.meter.lock().unwrap().limit = None;
         self.flow.released.notify_all();
@@ -64,19 +70,22 @@ impl Relay {
 
 fn join(client: TcpStream, server_port: u16, flow: Arc<Flow>) -> io::Result<()> {
     let server = TcpStream::connect((Ipv4Addr::LOCALHOST, server_port))?;
-    forward(client.try_clone()?, server.try_clone()?, |_| {})?;
+    forward(client.try_clone()?, server.try_clone()?, |bytes| bytes)?;
     forward(server, client, move |bytes| {
-        flow.released.wait_while(flow.meter.lock().unwrap(), |meter| meter.is_holding()).unwrap().bytes += bytes;
+        let mut meter = flow.released.wait_while(flow.meter.lock().unwrap(), |meter| meter.is_holding()).unwrap();
+        meter.bytes += bytes;
+        if bytes > 1024 && std::mem::take(&mut meter.cut) { bytes / 2 } else { bytes }
     })
 }
 
-fn forward(mut from: TcpStream, mut to: TcpStream, admit: impl Fn(usize) + Send + 'static) -> io::Result<()> {
+/// `admit` says how many of the bytes may pass. Fewer than all ends the connection.
+fn forward(mut from: TcpStream, mut to: TcpStream, admit: impl Fn(usize) -> usize + Send + 'static) -> io::Result<()> {
     to.set_nodelay(true)?;
     thread::spawn(move || {
         let mut buffer = vec![0; 64 * 1024];
         while let Ok(bytes @ 1..) = from.read(&mut buffer) {
-            admit(bytes);
-            if to.write_all(&buffer[..bytes]).is_err() {
+            let admitted = admit(bytes);
+            if to.write_all(&buffer[..admitted]).is_err() || admitted < bytes {
                 break;
             }
         }

@@ -43,6 +43,8 @@ impl Store {
         let connection = Connection::open(path).map_err(failed)?;
         connection.busy_timeout(Duration::from_secs(60)).map_err(failed)?;
         connection.pragma_update(None, "synchronous", "NORMAL").map_err(failed)?;
+        // Deleted differences hold users' values.
+        connection.pragma_update(None, "secure_delete", "ON").map_err(failed)?;
         connection.set_prepared_statement_cache_capacity(64);
         Ok(Self { connection })
     }
