@@ -43,6 +43,7 @@ impl Dialect for Flavor {
             (Kind::Array(element), own) if **element == Kind::Timestamp && own != "timestamp without time zone[]" => {
                 format!("{name}::timestamp[]")
             }
+            (Kind::Decimal, "money") if self.may_round_money() => exact_money(&name),
             (Kind::Decimal, "money") => format!("{name}::numeric"),
             (Kind::Int, "tinyint" | "sys.tinyint") => format!("{name}::int2"),
             (Kind::Array(_), "tinyint[]" | "sys._tinyint") => format!("{name}::int2[]"),
@@ -137,6 +138,13 @@ impl Dialect for Flavor {
         numbers.iter().for_each(|&number| bitmap[number as usize / 8] |= 1 << (number % 8));
         format!("get_bit(E'\\\\x{}'::bytea, {bucket}::int4) = 1", hex::encode(bitmap))
     }
+}
+
+/// The count of the currency's smallest unit, times that unit.
+fn exact_money(value: &str) -> String {
+    let units = |money: &str| format!("('x' || encode(cash_send({money}), 'hex'))::bit(64)::int8");
+    let one = "1::numeric::money";
+    format!("({} * ({one} / {}::int4)::numeric)", units(value), units(one))
 }
 
 /// A cast to text that keeps an empty result apart from NULL on every server.

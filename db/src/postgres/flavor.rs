@@ -169,6 +169,11 @@ impl Flavor {
         self.version >= 90_300
     }
 
+    /// Its cast to `numeric` can drop the cents of a large amount.
+    pub(super) fn may_round_money(&self) -> bool {
+        self.version < 110_000
+    }
+
     pub(super) fn has_infinite_decimals(&self) -> bool {
         self.version >= 140_000
     }
