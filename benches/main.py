@@ -8,11 +8,12 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import cluster
 import compare
 import mariadb
 from harness import Bench, Failure, Line, Scenario, duration, log
 
-SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS, **mariadb.SCENARIOS}
+SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS, **cluster.SCENARIOS, **mariadb.SCENARIOS}
 
 
 def positive(text: str) -> int:

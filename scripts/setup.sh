@@ -116,7 +116,7 @@ need_python_tool() {
 # build_rowcall debug|release: prints the binary's path.
 build_rowcall() {
     local profile=${1/debug/dev}
-    (cd "$repo" && cargo build --locked --profile "$profile" && realpath "${CARGO_TARGET_DIR:-target}/$1/rowcall")
+    (cd "$repo" && cargo build --locked --profile "$profile" --bins --examples && realpath "${CARGO_TARGET_DIR:-target}/$1/rowcall")
 }
 
 use_unpacked

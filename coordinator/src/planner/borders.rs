@@ -11,7 +11,7 @@ use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
 use rowcall_common::shard::{Border, Range, Shard};
 use rowcall_common::spec::{SOURCE, Side};
-use rowcall_common::{Error, Result};
+use rowcall_common::{Code, Error, Result};
 use rowcall_db::{Comparison, Condition, Output, Query, Reading, Session, within};
 
 use super::Planner;
@@ -261,6 +261,10 @@ async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result
             let (step, is_last) = position.step(session.as_mut(), plan).await?;
             ended = is_last;
             if let Some((border, rows)) = step {
+                if position.border.as_ref() == Some(&border) {
+                    return Err(Code::Query
+                        .error("a key sorts after itself; its index may be corrupt, so reindex it and rerun"));
+                }
                 position.pass(&border, rows);
                 steps.push((border, rows));
             }

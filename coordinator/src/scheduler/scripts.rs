@@ -101,7 +101,8 @@ fn every_scenario_plays_as_recorded() {
         }
         if std::env::var_os("ROWCALL_RECORD").is_some() {
             fs::write(&path, &played).unwrap();
+        } else {
+            assert_eq!(played, recorded, "{}", path.display());
         }
-        assert_eq!(played, recorded, "{}", path.display());
     }
 }
