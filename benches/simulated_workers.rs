@@ -43,8 +43,13 @@ async fn work(url: String) -> Result<(), Failure> {
             Some(Order::RunShard(order)) => {
                 let task: Task = serde_json::from_slice(&order.task)?;
                 let targets = task.targets.iter().map(|side| (*side, Ok(Tally::default()))).collect();
-                let outcome =
-                    Outcome { targets, read_from: Timestamp::now(), read_until: Timestamp::now(), unproven: None };
+                let outcome = Outcome {
+                    targets,
+                    read_from: Timestamp::now(),
+                    read_until: Timestamp::now(),
+                    unproven: None,
+                    source_written: false,
+                };
                 let outcome = serde_json::to_vec(&Ok::<_, rowcall_common::Error>(outcome))?;
                 outbox.send(Message::Ended(AttemptEnded { attempt: order.attempt, outcome }))?;
             }

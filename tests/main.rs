@@ -6,6 +6,7 @@ mod cluster;
 mod connections;
 mod faults;
 mod jobs;
+mod live;
 mod load;
 mod mysql;
 mod opengauss;

@@ -92,6 +92,10 @@ impl Client {
         self.answer(self.jobs.clone().cancel_job(v1::CancelJobRequest { job: job.into() }).await).map(drop)
     }
 
+    pub async fn recheck(&self, request: v1::RecheckJobRequest) -> Result<String> {
+        Ok(self.answer(self.jobs.clone().recheck_job(request).await)?.job)
+    }
+
     pub async fn pause(&self, job: &str) -> Result<()> {
         self.answer(self.jobs.clone().pause_job(v1::PauseJobRequest { job: job.into() }).await).map(drop)
     }

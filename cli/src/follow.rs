@@ -43,6 +43,7 @@ pub struct RunArguments {
 pub enum Start {
     Submit(Box<JobSpec>),
     Rerun(String),
+    Recheck(v1::RecheckJobRequest),
     /// Somebody else runs the job, so a signal does not cancel it.
     Await(String),
 }
@@ -85,6 +86,7 @@ impl Run {
         self.job = match start {
             Start::Submit(spec) => client.submit(*spec).await?,
             Start::Rerun(job) => client.rerun(&job).await?,
+            Start::Recheck(request) => client.recheck(request).await?,
             Start::Await(job) => client.status(&job).await?.job,
         };
         if self.arguments.detach {

@@ -62,7 +62,7 @@ pub enum Exit {
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Self {
         match verdict {
-            Verdict::Equal => Self::Success,
+            Verdict::Equal | Verdict::Rechecked => Self::Success,
             Verdict::Different => Self::Different,
             Verdict::Incomplete => Self::Trouble,
         }

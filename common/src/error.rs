@@ -27,6 +27,8 @@ pub enum Code {
     Busy,
     /// A side stopped sending rows.
     Stalled,
+    /// Some keys kept changing, so it is not known whether they differ.
+    Unsettled,
     /// The server refused a statement.
     Query,
     /// The table was altered after it was planned.

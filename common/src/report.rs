@@ -71,6 +71,8 @@ pub enum JobState {
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Equal,
+    /// The keys that differed no longer do. Nothing else was read.
+    Rechecked,
     Different,
     Incomplete,
 }
@@ -80,6 +82,7 @@ pub enum Verdict {
 pub enum Scope {
     Full,
     Filtered,
+    Recheck,
 }
 
 /// A shard is done when it is done for every target, and failed when it failed for any.
@@ -108,6 +111,9 @@ pub struct TableResult {
     pub structure: Vec<StructureNote>,
     pub read_from: Option<Timestamp>,
     pub read_until: Option<Timestamp>,
+    /// Whether the source's server took writes, to any table, after the run began. True if it cannot tell.
+    #[serde(default)]
+    pub source_written: bool,
     pub error: Option<Error>,
 }
 
@@ -125,6 +131,8 @@ pub struct Counts {
     pub changed: u64,
     /// Rows that matched only thanks to a tolerance.
     pub tolerated: u64,
+    /// Keys that never held still, of which it is not known whether they differ.
+    pub unsettled: u64,
 }
 
 impl Counts {
@@ -142,6 +150,7 @@ impl std::ops::AddAssign for Counts {
         self.extra += other.extra;
         self.changed += other.changed;
         self.tolerated += other.tolerated;
+        self.unsettled += other.unsettled;
     }
 }
 

@@ -34,7 +34,7 @@ pub fn push_cell(row: &mut Vec<u8>, cell: Cell<'_>) {
 }
 
 /// Rows laid end to end in one buffer, so that a stream costs one allocation for each batch, not each row.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RowBatch {
     bytes: Vec<u8>,
     ends: Vec<usize>,

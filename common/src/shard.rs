@@ -41,6 +41,8 @@ pub enum Pass {
     Buckets,
     /// One digest for the shard; if it differs, as `Buckets`.
     Whole,
+    /// No scan: only the doubts that come with the task are looked up.
+    Doubts,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +61,7 @@ pub struct Outcome {
     pub read_until: Timestamp,
     /// The part of the shard, from 0 to 1, that digests did not prove equal. `None` if none were taken.
     pub unproven: Option<f64>,
+    pub source_written: bool,
 }
 
 /// What one target's part of a shard adds to the report.

@@ -17,6 +17,7 @@ const LONGEST_IDEMPOTENCY_KEY: usize = 256;
 /// Fewer than any one connection can read.
 const ROWS_PER_SECOND_IN_A_SLOT: u64 = 200_000;
 pub const DEFAULT_MAX_CONNECTIONS: u32 = 4;
+pub const DEFAULT_SETTLE: Duration = Duration::from_secs(3);
 pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,6 +46,10 @@ pub struct JobSpec {
     pub shard_rows: Option<u64>,
     pub method: Method,
     pub no_values: bool,
+    /// How long a target may lag. By default [`DEFAULT_SETTLE`], and only where the source is being written to.
+    pub settle: Option<Duration>,
+    /// The job whose differing keys are all that this one reads.
+    pub recheck_of: Option<String>,
     pub limits: Limits,
     /// Submitting the same job under the same key again gives the first one.
     pub idempotency_key: Option<String>,

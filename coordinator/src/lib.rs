@@ -5,6 +5,7 @@ mod config;
 mod dispatcher;
 mod planner;
 mod prune;
+mod recheck;
 mod registry;
 mod report;
 mod scheduler;
@@ -102,6 +103,12 @@ impl Coordinator {
     pub async fn rerun(&self, job: &str) -> Result<String> {
         let job = job.to_owned();
         self.dispatcher.call(move |dispatcher| dispatcher.rerun(&job)).await
+    }
+
+    /// Starts a job that reads only the keys that this one reported. Returns the new job's id.
+    pub async fn recheck(&self, job: &str, settle: Option<Duration>) -> Result<String> {
+        let job = job.to_owned();
+        self.dispatcher.call(move |dispatcher| dispatcher.recheck(&job, settle)).await
     }
 
     /// The job ends once its queries are cancelled.

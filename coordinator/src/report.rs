@@ -19,12 +19,17 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
 
     for row in store.results(key)? {
         let table = &survey.tables[row.position].source;
-        let Totals { tally, read_from, read_until, error: shard_error } = store.totals(&row)?;
+        let Totals { tally, read_from, read_until, source_written, error: shard_error } = store.totals(&row)?;
         let paired = row.paired.unwrap_or_default();
         let differs = tally.counts.differences() > 0 || paired.structure.iter().any(|note| note.is_difference);
-        let verdict = match (row.complete, differs) {
+        let unsettled = (tally.counts.unsettled > 0).then(|| {
+let keys = tally.counts.unsettled;
+Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job diffs` lists them, and a rerun or a longer --settle may settle them"))
+});
+        let verdict = match (row.complete && unsettled.is_none(), differs) {
             (false, _) => Verdict::Incomplete,
             (true, true) => Verdict::Different,
+            (true, false) if spec.recheck_of.is_some() => Verdict::Rechecked,
             (true, false) => Verdict::Equal,
         };
         let columns = paired.layout.as_ref().map_or(&[][..], |layout| &layout.columns);
@@ -46,7 +51,13 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
             structure: paired.structure,
             read_from,
             read_until,
-            error: row.error.or(shard_error).or_else(|| error.clone().or(unfinished(state))).filter(|_| !row.complete),
+            source_written,
+            error: row
+                .error
+                .or(shard_error)
+                .or_else(|| error.clone().or(unfinished(state)))
+                .filter(|_| !row.complete)
+                .or(unsettled),
         });
     }
 
@@ -65,7 +76,13 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         job: id,
         state,
         verdict: worst.unwrap_or(Verdict::Incomplete),
-        scope: if filtered { Scope::Filtered } else { Scope::Full },
+        scope: if spec.recheck_of.is_some() {
+            Scope::Recheck
+        } else if filtered {
+            Scope::Filtered
+        } else {
+            Scope::Full
+        },
         databases: spec
             .databases
             .iter()

@@ -21,7 +21,7 @@ pub fn status(error: Error) -> Status {
             tonic::Code::FailedPrecondition
         }
         Code::Connection | Code::Stalled | Code::WorkerLost => tonic::Code::Unavailable,
-        Code::Busy | Code::Altered => tonic::Code::Aborted,
+        Code::Busy | Code::Unsettled | Code::Altered => tonic::Code::Aborted,
         Code::Cancelled => tonic::Code::Cancelled,
         Code::Exhausted => tonic::Code::ResourceExhausted,
         Code::OutOfTime => tonic::Code::DeadlineExceeded,

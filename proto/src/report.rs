@@ -30,8 +30,8 @@ macro_rules! same_variants {
 }
 
 same_variants!(JobState, state_in, Running | Finished | Cancelled | Paused | Interrupted);
-same_variants!(Verdict, verdict_in, Equal | Different | Incomplete);
-same_variants!(Scope, scope_in, Full | Filtered);
+same_variants!(Verdict, verdict_in, Equal | Rechecked | Different | Incomplete);
+same_variants!(Scope, scope_in, Full | Filtered | Recheck);
 same_variants!(StructureKind, structure_kind_in, MissingTable | MissingColumn | ExtraColumn);
 
 impl From<Report> for v1::Report {
@@ -103,6 +103,7 @@ impl From<TableResult> for v1::TableResult {
             structure: each_into(result.structure),
             read_from: result.read_from.map(time_out),
             read_until: result.read_until.map(time_out),
+            source_written: result.source_written,
             error: result.error.map(Into::into),
         }
     }
@@ -124,6 +125,7 @@ impl TryFrom<v1::TableResult> for TableResult {
             structure: each_try_into(result.structure)?,
             read_from: time_in("results.read_from", result.read_from)?,
             read_until: time_in("results.read_until", result.read_until)?,
+            source_written: result.source_written,
             error: result.error.map(Into::into),
         })
     }

@@ -23,8 +23,13 @@ impl From<JobSpec> for v1::SubmitJobRequest {
         };
         let databases = (spec.databases.into_iter().enumerate())
             .map(|(side, database)| v1::Database { name: spec.names.get(&side).cloned(), ..database.into() });
-        let compare =
-            v1::Compare { columns: spec.columns, ignore: spec.ignore, tolerate: spec.tolerate, method: method.into() };
+        let compare = v1::Compare {
+            columns: spec.columns,
+            ignore: spec.ignore,
+            tolerate: spec.tolerate,
+            method: method.into(),
+            settle: spec.settle.map(duration_out),
+        };
         Self {
             databases: databases.collect(),
             tables: each_into(spec.tables),
@@ -79,6 +84,8 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
                 v1::Method::Hash => Method::Hash,
             },
             no_values: request.no_values,
+            settle: duration_in("compare.settle", compare.settle)?,
+            recheck_of: None,
             idempotency_key: request.idempotency_key,
             limits: request.limits.unwrap_or_default().try_into()?,
         })
@@ -118,6 +125,16 @@ impl TryFrom<v1::Limits> for Limits {
             max_rows_per_second: limits.max_rows_per_second,
             max_duration: positive("limits.max_duration", limits.max_duration)?,
         })
+    }
+}
+
+impl v1::RecheckJobRequest {
+    pub fn new(job: String, settle: Option<Duration>) -> Self {
+        Self { job, settle: settle.map(duration_out) }
+    }
+
+    pub fn settle(&self) -> Result<Option<Duration>> {
+        duration_in("settle", self.settle)
     }
 }
 
@@ -173,6 +190,8 @@ mod tests {
             shard_rows: Some(7),
             method: Method::Hash,
             no_values: true,
+            settle: Some(Duration::ZERO),
+            recheck_of: None,
             limits: Limits {
                 max_connections: Some(2),
                 stall_timeout: Some(Duration::from_millis(1500)),

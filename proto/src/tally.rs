@@ -8,6 +8,7 @@ impl Difference {
         match self.kind() {
             Kind::Missing => tally.counts.missing += 1,
             Kind::Extra => tally.counts.extra += 1,
+            Kind::Unsettled => tally.counts.unsettled += 1,
             Kind::Changed | Kind::Unspecified => tally.counts.changed += 1,
         }
         for change in &self.columns {

@@ -48,7 +48,8 @@ impl Rowcall {
 
     /// `compare`, with a JSON report and a file of differences.
     pub fn compare_urls(&self, urls: impl IntoIterator<Item: AsRef<OsStr>>) -> Invocation {
-        self.command(["compare"]).args(urls).json().diffs()
+        // Other tests write to the shared server, so by default every difference would wait.
+        self.command(["compare", "--settle", "0"]).args(urls).json().diffs()
     }
 
     pub fn compare(&self, source: &dyn Side, target: &dyn Side) -> Invocation {

@@ -42,6 +42,7 @@ pub(crate) struct Attempt<'a> {
     pub number: u64,
     pub plan: &'a Plan,
     pub task: &'a Task,
+    pub doubts: &'a [u8],
     pub outbox: &'a Outbox,
     pub rows_read: &'a AtomicU64,
 }
@@ -121,8 +122,14 @@ impl Runner {
         }
         let plan = self.plan.as_ref().ok_or_else(|| Code::Internal.error("the worker was sent no plan"))?;
         let task = &serde_json::from_slice(&order.task).map_err(unreadable)?;
-        let attempt =
-            Attempt { number: order.attempt, plan, task, outbox: &self.outbox, rows_read: &self.progress.rows };
+        let attempt = Attempt {
+            number: order.attempt,
+            plan,
+            task,
+            doubts: &order.doubts,
+            outbox: &self.outbox,
+            rows_read: &self.progress.rows,
+        };
         Ok(compare::run(&attempt, &mut self.links).await)
     }
 }

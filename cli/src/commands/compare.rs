@@ -61,6 +61,9 @@ pub struct Arguments {
     rows: RowFlags,
 
     #[command(flatten)]
+    settle: flags::SettleFlag,
+
+    #[command(flatten)]
     load: LoadFlags,
 
     /// Whether the databases send rows or hashes. The answer is the same
@@ -111,6 +114,8 @@ impl Arguments {
                 MethodFlag::Hash => Method::Hash,
             },
             no_values: self.no_values,
+            settle: self.settle.duration()?,
+            recheck_of: None,
             limits: self.load.limits()?,
             idempotency_key: self.load.idempotency_key.clone(),
         };

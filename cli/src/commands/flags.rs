@@ -111,6 +111,19 @@ impl LoadFlags {
     }
 }
 
+#[derive(clap::Args)]
+pub struct SettleFlag {
+    /// How long a lagging target may take to catch up [default: 3s, and only if the source is being written to]
+    #[arg(long, value_name = "DURATION", overrides_with = "settle", help_heading = "Rows")]
+    settle: Option<String>,
+}
+
+impl SettleFlag {
+    pub fn duration(&self) -> Result<Option<Duration>> {
+        self.settle.as_deref().map(|text| duration("--settle", text)).transpose()
+    }
+}
+
 pub fn duration(flag: &str, text: &str) -> Result<Duration> {
     parse_duration(text).map_err(|error| error.within(flag))
 }

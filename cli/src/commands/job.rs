@@ -10,7 +10,7 @@ use rowcall_common::spec::Pruning;
 use rowcall_proto::v1;
 
 use super::coordinator::DEFAULT_RETENTION;
-use super::flags::{FormatFlag, duration};
+use super::flags::{FormatFlag, SettleFlag, duration};
 use crate::Exit;
 use crate::client::Client;
 use crate::cluster::{Needs, with_client};
@@ -71,6 +71,15 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", default_value = DEFAULT_RETENTION)]
         older_than: String,
     },
+    /// Read again only the keys that differed, as a new job
+    Recheck {
+        #[command(flatten)]
+        id: JobId,
+        #[command(flatten)]
+        settle: SettleFlag,
+        #[command(flatten)]
+        run: RunArguments,
+    },
     /// Finish a job by reading only the shards that are not done
     #[command(visible_alias = "resume")]
     Rerun {
@@ -117,6 +126,10 @@ pub async fn run(command: Command, url: Option<&str>) -> Result<Exit> {
             return follow::run(Ok(Start::Await(id.job)), RunArguments { output, detach: false }, url).await;
         }
         Command::Rerun { id, run } => return follow::run(Ok(Start::Rerun(id.job)), run, url).await,
+        Command::Recheck { id, settle, run } => {
+            let start = settle.duration().map(|settle| Start::Recheck(v1::RecheckJobRequest::new(id.job, settle)));
+            return follow::run(start, run, url).await;
+        }
         Command::List { limit, format } => {
             with_client(url, needs, async |c| list(&c, limit, format.format).await).await
         }

@@ -12,6 +12,7 @@ const LEAD_CHARS: usize = 12;
 pub fn kind(difference: &Difference) -> &'static str {
     match difference.kind() {
         Kind::Missing => "missing",
+        Kind::Unsettled => "unsettled",
         Kind::Extra => "extra",
         Kind::Changed => "changed",
         Kind::Unspecified => "unknown",
@@ -67,7 +68,7 @@ pub mod tests {
     pub fn changed(source: Option<&str>, target: Option<&str>) -> Difference {
         let (source, target) = (Some(value(source)), Some(value(target)));
         let columns = vec![ColumnChange { column: 1, source, target, hint: String::new() }];
-        Difference { kind: Kind::Changed.into(), key: vec![value(Some("7"))], columns }
+        Difference { kind: Kind::Changed.into(), key: vec![value(Some("7"))], columns, ..Default::default() }
     }
 
     fn shown(source: Option<&str>, target: Option<&str>, with_values: bool) -> String {

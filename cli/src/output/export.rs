@@ -235,7 +235,11 @@ mod tests {
     fn a_json_key_keeps_key_order() {
         let key = vec![value(Some("a\"\n")), value(None)];
         assert_eq!(
-            encoded(LineFormat::Jsonl, ["z", "a"], Difference { kind: Kind::Missing.into(), key, columns: vec![] }),
+            encoded(
+                LineFormat::Jsonl,
+                ["z", "a"],
+                Difference { kind: Kind::Missing.into(), key, columns: vec![], ..Default::default() }
+            ),
             r#"{"schema":"s","table":"=t","target":"b","kind":"missing","key":{"z":"a\"\n","a":null},"columns":{}}"#
         );
     }

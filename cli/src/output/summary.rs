@@ -116,7 +116,7 @@ impl<'a> Summary<'a> {
         if listed.len() > detail.limit(GLANCE_RESULTS) {
             // A target that is down leaves hundreds of results unread, and its error says all there is to say.
             let is_telling =
-                |result: &TableResult| differs(result) || (result.verdict != Verdict::Equal && !is_unread(result));
+                |result: &TableResult| differs(result) || (result.verdict == Verdict::Incomplete && !is_unread(result));
             listed.sort_by_key(|result| (!is_telling(result), !differs(result)));
             let telling = listed.partition_point(|result| is_telling(result));
             unlisted = listed.split_off(telling.min(GLANCE_RESULTS));
@@ -152,7 +152,7 @@ impl<'a> Summary<'a> {
         let alignments = [Left, Left, Left, Right, Right, Right, Right, Right];
         let mut lines = if self.listed.is_empty() { String::new() } else { text::table(&rows, &alignments) };
         for target in self.report.databases.iter().skip(1).map(|database| &database.label) {
-            for verdict in [Verdict::Different, Verdict::Incomplete, Verdict::Equal] {
+            for verdict in [Verdict::Different, Verdict::Incomplete, Verdict::Rechecked, Verdict::Equal] {
                 let alike = |result: &&&TableResult| result.target == *target && result.verdict == verdict;
                 let tables = self.unlisted.iter().filter(alike).count() as u64;
                 let rows = self.unlisted.iter().filter(alike).map(|result| result.counts.source_rows).sum();
@@ -209,6 +209,9 @@ impl<'a> Summary<'a> {
             fields.push(("window", format!("{}{from}{to}", printable(&window.column))));
         }
         fields.extend(report.time_zone.as_deref().map(|zone| ("time zone", printable(zone).into_owned())));
+        if report.results.iter().any(|result| result.source_written) {
+            fields.push(("source", "written to while it was read".to_owned()));
+        }
         if !report.tolerated.is_empty() {
             let rows = count(report.results.iter().map(|result| result.counts.tolerated).sum(), "row");
             fields.push(("tolerated", format!("{} ({rows})", some_of(&report.tolerated, usize::MAX))));
@@ -278,12 +281,18 @@ impl<'a> Summary<'a> {
             let first_target = report.results.iter().filter(|result| result.target == report.results[0].target);
             let rows = count(first_target.map(|result| result.counts.source_rows).sum(), "row");
             findings.push(format!("{rows} in {}", count(all, "table")));
+        } else if report.verdict == Verdict::Rechecked {
+            findings.push("no difference is left".to_owned());
         } else if report.results.iter().any(differs) {
             let structure = report.results.iter().flat_map(|result| &result.structure);
             let differences = self.row_differences() + structure.filter(|note| note.is_difference).count() as u64;
             findings.push(format!("{} in {}", count(differences, "difference"), share(tables(&differs))));
         }
-        let scope = if report.scope == Scope::Filtered { ", within the filter" } else { "" };
+        let scope = match report.scope {
+            Scope::Full => "",
+            Scope::Filtered => ", within the filter",
+            Scope::Recheck => "; only the keys that had differed were read",
+        };
         let time = report.started.zip(report.finished).map_or(String::new(), |(started, finished)| {
             format!(", {:.2} s", finished.duration_since(started).as_secs_f64())
         });
@@ -309,6 +318,7 @@ impl<'a> Summary<'a> {
         }
         if self.row_differences() > 0 {
             fields.push(("every difference", command("diffs")));
+            fields.extend((self.report.verdict == Verdict::Different).then(|| ("read them again", command("recheck"))));
         }
         if !self.unlisted.is_empty() {
             fields.push(("every table", command("report")));
@@ -323,7 +333,7 @@ fn may_finish_on_rerun(result: &TableResult) -> bool {
 }
 
 fn is_unread(result: &TableResult) -> bool {
-    result.verdict != Verdict::Equal && result.counts == Counts::default()
+    result.verdict >= Verdict::Different && result.counts == Counts::default()
 }
 
 fn differs(result: &TableResult) -> bool {
@@ -348,6 +358,7 @@ mod tests {
             structure: Vec::new(),
             read_from: None,
             read_until: None,
+            source_written: false,
             error: Some(code.error(n)),
         };
         Report {

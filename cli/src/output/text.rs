@@ -53,6 +53,7 @@ pub fn local_time(time: Timestamp) -> String {
 pub fn verdict(verdict: Verdict) -> StyledObject<&'static str> {
     match verdict {
         Verdict::Equal => style("equal").green(),
+        Verdict::Rechecked => style("rechecked").green(),
         Verdict::Different => style("different").red(),
         Verdict::Incomplete => style("incomplete").yellow(),
     }

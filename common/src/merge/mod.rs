@@ -7,11 +7,13 @@
 //! Every row is either paired with an equal row of every other input or handed out in a group, so no order of
 //! the inputs can hide a difference. Disorder could only invent one, and is an error where it is seen.
 
+mod doubt;
 mod group;
 mod judge;
 #[cfg(test)]
 mod tests;
 
+pub use doubt::{Doubt, Ruling};
 pub use group::Group;
 pub use judge::{Finding, Judge, Judgement};
 

@@ -54,6 +54,7 @@ pub struct Plan {
     pub window: Option<Window>,
     pub time_zone: String,
     pub no_values: bool,
+    pub settle: Option<Duration>,
     pub stall_timeout: Duration,
     /// For each side of one shard.
     pub rows_per_second: Option<u64>,
@@ -127,6 +128,7 @@ impl Plan {
             filter: spec.filter.clone(),
             window: clock.window.clone(),
             no_values: spec.no_values,
+            settle: spec.settle,
             rows_per_second,
             stall_timeout: spec.limits.stall_timeout.unwrap_or(DEFAULT_STALL_TIMEOUT),
         })
@@ -174,6 +176,13 @@ impl Plan {
     pub fn patience(&self, side: &SidePlan, rows: u64, stalls: u32) -> Duration {
         let scanning = Duration::from_secs(rows.saturating_mul(side.table.estimated_row_bytes) / SLOWEST_SCAN);
         self.stall_timeout.saturating_add(scanning).saturating_mul(4_u32.saturating_pow(stalls)).min(LONGEST_PATIENCE)
+    }
+
+    /// The kinds of the source's key cells, and of this target's.
+    pub fn key_kinds(&self, target: Side) -> [Vec<Kind>; 2] {
+        [SOURCE, target].map(|side| {
+            self.sides[&side].columns[..self.layout.key_len()].iter().map(|column| column.kind.clone()).collect()
+        })
     }
 
     pub fn key_codec(&self, side: Side) -> Result<KeyCodec> {

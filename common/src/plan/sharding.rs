@@ -20,6 +20,9 @@ impl Sharding {
     const WHOLE: Self = Self { by: ShardBy::Key, columns: Vec::new(), has_null_shard: false };
 
     pub fn choose(spec: &JobSpec, members: &[Member]) -> Self {
+        if spec.recheck_of.is_some() {
+            return Self::WHOLE;
+        }
         let source = members[0];
         let by_time = source.pairing.window_column.iter().map(|column| (ShardBy::Time, vec![column.name.clone()]));
         let by_key = source.table.indexes.iter().flat_map(|index| {

@@ -98,6 +98,12 @@ impl Jobs for JobService {
         Ok(Response::new(v1::CancelJobResponse {}))
     }
 
+    async fn recheck_job(&self, request: Request<v1::RecheckJobRequest>) -> Reply<v1::SubmitJobResponse> {
+        let request = request.into_inner();
+        let job = self.0.recheck(&request.job, request.settle().map_err(status)?).await.map_err(status)?;
+        Ok(Response::new(v1::SubmitJobResponse { job }))
+    }
+
     async fn pause_job(&self, request: Request<v1::PauseJobRequest>) -> Reply<v1::PauseJobResponse> {
         self.0.pause(&request.get_ref().job).await.map_err(status)?;
         Ok(Response::new(v1::PauseJobResponse {}))

@@ -1,18 +1,18 @@
 //! What is said to workers, and what is done with their answers.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rowcall_common::shard::{Outcome, Task};
+use rowcall_common::shard::{Outcome, Pass, Task};
 use rowcall_common::spec::Side;
 use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::coordinator_message::Message as Order;
 use rowcall_proto::v1::worker_message::Message;
-use rowcall_proto::v1::{AttemptEnded, FoundDifferences, Hello, OpenSlot, RunShard};
+use rowcall_proto::v1::{AttemptEnded, Hello, OpenSlot, RunShard};
 use tokio::sync::mpsc;
 
 use super::Dispatcher;
 use crate::scheduler::{AttemptId, Failure, SlotId, Work, WorkerId};
-use crate::store::{JobKey, ShardState, UnitEnd};
+use crate::store::{JobKey, ResultKey, ShardKey, ShardState, UnitEnd};
 
 impl Dispatcher {
     pub(crate) fn worker_joined(&mut self, hello: &Hello, orders: mpsc::UnboundedSender<Order>) -> WorkerId {
@@ -39,7 +39,21 @@ impl Dispatcher {
                 self.rows_in_flight
                     .extend(heartbeat.rows_read.into_iter().map(|(attempt, rows)| (attempt, (worker, rows))));
             }
-            Message::Differences(found) => self.found_differences(worker, &found)?,
+            Message::Differences(found) => {
+                if let Some((result, shard)) = self.live_unit(worker, found.attempt, found.side)? {
+                    self.store.add_differences(result, shard, &found.batch)?;
+                }
+            }
+            Message::Doubts(found) => {
+                if let Some((result, shard)) = self.live_unit(worker, found.attempt, found.side)? {
+                    self.store.add_doubts(
+                        result,
+                        shard,
+                        &found.doubts,
+                        Duration::from_millis(found.wait_milliseconds),
+                    )?;
+                }
+            }
             Message::Ended(ended) => self.attempt_ended(worker, &ended)?,
             Message::SlotClosed(slot) => self.scheduler.slot_closed(worker, slot),
             Message::Draining(_) => self.scheduler.drain(worker),
@@ -63,18 +77,19 @@ impl Dispatcher {
         work: &Work,
         stalls: u32,
     ) -> Result<()> {
-        for side in work.targets.iter() {
-            self.store.discard_differences(self.store.result_of(work.shard, *side)?, work.shard)?;
-        }
+        let doubts = self.prepare_units(job, work)?;
         let number = self.run(job)?.number;
         let (shard, first_in_run) = self.store.start_shard(work.shard, number)?;
         let has_plan = self.slot_plans.insert(place, work.plan) == Some(work.plan);
         let run = self.run(job)?;
         run.progress.shards.run += u64::from(first_in_run);
         let plan = run.plans.get_mut(&work.plan).ok_or_else(|| Code::Internal.error("a shard has no plan"))?;
-        let task = Task { pass: plan.strategy.next_pass(&shard), shard, targets: work.targets.to_vec(), stalls };
+        let only_doubts = work.is_settling || run.spec.recheck_of.is_some();
+        let pass = if only_doubts { Pass::Doubts } else { plan.strategy.next_pass(&shard) };
+        let task = Task { pass, shard, targets: work.targets.to_vec(), stalls };
         let order = RunShard {
             slot: place.1,
+            doubts,
             attempt,
             plan: if has_plan { Vec::new() } else { plan.json.clone() },
             task: serde_json::to_vec(&task).map_err(|error| Code::Internal.error(error))?,
@@ -83,14 +98,11 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn found_differences(&mut self, worker: WorkerId, found: &FoundDifferences) -> Result<()> {
-        let side = found.side as Side;
-        match self.scheduler.running(worker, found.attempt) {
-            Some((_, work)) if work.targets.contains(&side) => {
-                self.store.add_differences(self.store.result_of(work.shard, side)?, work.shard, &found.batch)
-            }
-            _ => Ok(()),
-        }
+    /// `None` if the attempt is stale.
+    fn live_unit(&self, worker: WorkerId, attempt: AttemptId, side: u32) -> Result<Option<(ResultKey, ShardKey)>> {
+        let running =
+            self.scheduler.running(worker, attempt).filter(|(_, work)| work.targets.contains(&(side as Side)));
+        running.map(|(_, work)| Ok((self.store.result_of(work.shard, side as Side)?, work.shard))).transpose()
     }
 
     fn attempt_ended(&mut self, worker: WorkerId, ended: &AttemptEnded) -> Result<()> {
@@ -112,20 +124,25 @@ impl Dispatcher {
 
         let Ok(outcome) = outcome else { return Ok(()) };
         let Some(plan) = run.plans.get_mut(&work.plan) else { return Ok(()) };
-        plan.strategy.learn(&outcome);
-        let Outcome { targets, read_from, read_until, .. } = outcome;
+        if !work.is_settling {
+            plan.strategy.learn(&outcome);
+        }
+
         let must_claim = plan.keys_straddle_shards;
         let mut rows = 0;
-        for (side, tally) in targets.into_iter().filter(|(side, _)| work.targets.contains(side)) {
-            let Ok(mut tally) = tally else { continue };
-            let result = self.store.result_of(work.shard, side)?;
-            if must_claim && tally.counts.differences() > 0 {
-                self.store.claim_differences(result, work.shard, &mut tally)?;
-            }
-            let read = Ok((&tally, read_from, read_until));
-            self.end_unit(job, UnitEnd { shard: work.shard, result, attempt: Some(ended.attempt), read })?;
-            self.run(job)?.progress.differences += tally.counts.differences();
+        for (&side, tally) in outcome.targets.iter().filter(|(side, _)| work.targets.contains(side)) {
+            let Ok(tally) = tally else { continue };
             rows = tally.counts.source_rows;
+            let Some(mut reading) = self.gather(job, &work, side, tally.clone(), &outcome)? else { continue };
+            let result = self.store.result_of(work.shard, side)?;
+            if must_claim && reading.tally.counts.differences() + reading.tally.counts.unsettled > 0 {
+                self.store.claim_differences(result, work.shard, &mut reading.tally)?;
+            }
+            self.end_unit(
+                job,
+                UnitEnd { shard: work.shard, result, attempt: Some(ended.attempt), read: Ok(&reading) },
+            )?;
+            self.run(job)?.progress.differences += reading.tally.counts.differences();
         }
         self.run(job)?.progress.rows_read += rows;
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rowcall_common::plan::Plan;
 use rowcall_common::report::{JobState, Verdict};
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::Dispatcher;
 use super::strategy::Strategy;
 use crate::scheduler::{Demand, Lack, Work};
-use crate::store::{JobKey, JobLock, JobRow, PlanKey, Progress, ShardKey};
+use crate::store::{JobKey, JobLock, JobRow, PlanKey, Progress, Reading, ShardKey};
 use crate::{planner, report, seal};
 
 pub(super) struct Run {
@@ -25,6 +25,8 @@ pub(super) struct Run {
     pub spec: Arc<JobSpec>,
     pub plans: HashMap<PlanKey, LivePlan>,
     pub progress: Progress,
+    /// What has been read of the units that have doubts.
+    pub settling: HashMap<(ShardKey, Side), Reading>,
     pub last_ending: i64,
     pub stop_planning: CancellationToken,
     /// Why the job as a whole failed.
@@ -59,6 +61,21 @@ impl Dispatcher {
         let lock = self.lock(&id)?;
         let key = self.store.insert_job(&id, &title(&spec), &spec, &sealed)?;
         self.start_run(JobRow { spec, ..self.store.job(key)? }, lock, false)?;
+        Ok(id)
+    }
+
+    pub(crate) fn recheck(&mut self, id: &str, settle: Option<Duration>) -> Result<String> {
+        let earlier = self.job_with_secrets(self.store.find_job(id)?.0)?;
+        let mut spec = crate::recheck::spec(&self.store, &earlier)?;
+        spec.settle = settle.or(spec.settle);
+        spec.names.keys().for_each(|side| spec.databases[*side].secrets = Default::default());
+        let id = self.submit(spec)?;
+        // The same tables in the same places, whatever has been made since.
+        self.store.save_survey(
+            self.store.find_job(&id)?.0,
+            &earlier.survey.unwrap_or_default(),
+            earlier.spec.databases.len(),
+        )?;
         Ok(id)
     }
 
@@ -166,6 +183,7 @@ impl Dispatcher {
             number,
             spec: Arc::new(job.spec),
             plans: HashMap::new(),
+            settling: HashMap::new(),
             saved_progress: progress.clone(),
             progress,
             last_ending: self.store.last_ending(key)?,
@@ -293,5 +311,6 @@ fn title(spec: &JobSpec) -> String {
         [first, rest @ ..] => format!("{} and {} more", first.name, rest.len()),
     };
     let labels: Vec<_> = spec.databases.iter().map(|database| database.label.as_str()).collect();
+    let tables = spec.recheck_of.as_ref().map_or(tables, |earlier| format!("recheck of {earlier}"));
     format!("{tables}: {} against {}", labels[0], labels[1..].join(", "))
 }

@@ -3,6 +3,7 @@
 
 mod attempts;
 mod jobs;
+mod settling;
 mod strategy;
 
 use std::collections::HashMap;

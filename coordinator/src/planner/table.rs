@@ -63,9 +63,16 @@ impl Planner {
             self.resume_plan(survey, key, &source, &mut targets, &absent).await?;
         }
         // They join the first plan, so that its shards show as failed and a rerun reads the same ones.
-        absent.retain(|(result, error)| result.plan.is_none() && !matches!(error.code, Code::Invalid | Code::NotFound));
+        absent.retain(|(result, error)| {
+            self.spec.recheck_of.is_none()
+                && result.plan.is_none()
+                && !matches!(error.code, Code::Invalid | Code::NotFound)
+        });
+        // A recheck has other keys to read for each target.
+        let most_in_a_plan = if self.spec.recheck_of.is_some() { 1 } else { usize::MAX };
         while let Some(layout) = targets.first().map(|target| target.pairing.layout.clone()) {
-            let alike: Vec<_> = targets.extract_if(.., |target| target.pairing.layout == layout).collect();
+            let alike: Vec<_> =
+                targets.extract_if(.., |target| target.pairing.layout == layout).take(most_in_a_plan).collect();
             self.start_plan(survey, &source, &alike, &std::mem::take(&mut absent)).await?;
         }
         Ok(())
@@ -150,6 +157,15 @@ impl Planner {
             Ok(plan) => Arc::new(plan),
             Err(error) => return self.fail(result_keys(targets), error).await,
         };
+        if let Some(earlier) = self.spec.recheck_of.clone() {
+            let (ResultRow { key, side, .. }, plan) = (targets[0].result.clone(), plan.clone());
+            let checked = self
+                .dispatcher
+                .call(move |dispatcher| crate::recheck::check_keys(&dispatcher.store, &earlier, key, &plan, side));
+            if let Err(error) = checked.await {
+                return self.fail(vec![key], error).await;
+            }
+        }
         let (job, stored, mut results) = (self.job, plan.clone(), result_keys(targets));
         results.extend(absent.iter().map(|(result, _)| result.key));
         let key = self.dispatcher.call(move |dispatcher| dispatcher.store.insert_plan(job, &stored, &results)).await?;
@@ -228,6 +244,7 @@ impl Planner {
         let paired = |target: &Target| Paired {
             layout: Some(plan.layout.clone()),
             fingerprint: target.table.fingerprint.clone(),
+            key_kinds: plan.key_kinds(target.result.side),
             structure: target.pairing.structure.clone(),
             ignored: source.columns.ignored.iter().map(|name| (*name).to_owned()).collect(),
             hints: hints.clone(),

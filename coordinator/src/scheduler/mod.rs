@@ -221,6 +221,13 @@ impl Scheduler {
         }
     }
 
+    /// Call in place of storing a target whose attempt ended well but left doubts.
+    pub(crate) fn settle_later(&mut self, key: JobKey, work: &Work, side: Side, until: Instant) {
+        if let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.winding_down) {
+            job.queue.settle_later(work, side, until);
+        }
+    }
+
     pub(crate) fn slot_closed(&mut self, worker: WorkerId, id: SlotId) {
         if self.slots.get(&id).is_some_and(|slot| slot.worker == worker && matches!(slot.state, SlotState::Closing)) {
             self.remove_slot(id);
@@ -267,7 +274,8 @@ impl Scheduler {
     fn use_idle_slot(&mut self, id: SlotId, now: Instant) {
         let slot = &self.slots[&id];
         let job = &self.jobs[&slot.job];
-        if self.workers[&slot.worker].draining || job.has_no_more_work() || self.is_wanted_elsewhere(slot, now) {
+        let rests = job.planning == Planning::Ended && !job.queue.has_work_by(now + TURN);
+        if self.workers[&slot.worker].draining || rests || self.is_wanted_elsewhere(slot, now) {
             self.close(id);
         } else {
             self.run_next(id);

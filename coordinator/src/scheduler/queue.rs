@@ -22,6 +22,8 @@ pub(crate) struct Work {
     pub shard: ShardKey,
     pub plan: PlanKey,
     pub targets: Arc<[Side]>,
+    /// Its scan is done, and its one target has doubts to look at again.
+    pub is_settling: bool,
     failures: u8,
     /// How many shards the target had finished when this one first failed.
     finished_before: u32,
@@ -53,7 +55,7 @@ struct Health {
 
 impl Work {
     pub(crate) fn new(shard: ShardKey, plan: PlanKey, targets: Arc<[Side]>) -> Self {
-        Self { shard, plan, targets, failures: 0, finished_before: 0 }
+        Self { shard, plan, targets, is_settling: false, failures: 0, finished_before: 0 }
     }
 
     fn only_for(&self, targets: impl IntoIterator<Item = Side>) -> Self {
@@ -65,6 +67,15 @@ impl Queue {
     pub(super) fn push(&mut self, work: Work) {
         let work = self.without_given_up(work);
         self.ready.extend(work);
+    }
+
+    pub(super) fn settle_later(&mut self, work: &Work, side: Side, until: Instant) {
+        let work = self.without_given_up(Work { is_settling: true, ..work.only_for([side]) });
+        self.paused.extend(work.map(|work| (until, work)));
+    }
+
+    pub(super) fn has_work_by(&self, time: Instant) -> bool {
+        self.has_ready() || self.paused.iter().any(|(until, _)| *until <= time)
     }
 
     pub(super) fn has_ready(&self) -> bool {
@@ -120,7 +131,12 @@ impl Queue {
             }
             if error.code.is_passing() && work.failures + 1 < MAX_ATTEMPTS {
                 let finished_before = if work.failures == 0 { finished } else { work.finished_before };
-                again.push(Work { failures: work.failures + 1, finished_before, ..work.only_for([*side]) });
+                again.push(Work {
+                    is_settling: false,
+                    failures: work.failures + 1,
+                    finished_before,
+                    ..work.only_for([*side])
+                });
                 continue;
             }
             self.failures.push(Failure { shard: work.shard, side: *side, error: error.clone() });

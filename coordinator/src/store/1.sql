@@ -65,6 +65,8 @@ CREATE TABLE units (
     extra INTEGER NOT NULL DEFAULT 0,
     changed INTEGER NOT NULL DEFAULT 0,
     tolerated INTEGER NOT NULL DEFAULT 0,
+    unsettled INTEGER NOT NULL DEFAULT 0,
+    source_written INTEGER NOT NULL DEFAULT 0,
     changes TEXT, -- Changes
     read_from INTEGER, -- microseconds since 1970
     read_until INTEGER,
@@ -81,6 +83,16 @@ CREATE TABLE differences (
     batch BLOB NOT NULL -- rowcall.v1.DifferenceBatch
 ) STRICT;
 CREATE INDEX differences_of_unit ON differences (result, shard);
+
+-- Keys of a unit under way that wait for another look.
+CREATE TABLE doubts (
+    key INTEGER PRIMARY KEY,
+    result INTEGER NOT NULL,
+    shard INTEGER NOT NULL,
+    due INTEGER NOT NULL, -- milliseconds since 1970
+    batch BLOB NOT NULL
+) STRICT;
+CREATE INDEX doubts_of_unit ON doubts (result, shard, due);
 
 -- Where several shards can report one key, the first to finish answers for it.
 CREATE TABLE claims (

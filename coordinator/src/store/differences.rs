@@ -57,10 +57,12 @@ impl Store {
 
     /// Drops what an earlier attempt sent before it failed.
     pub(crate) fn discard_differences(&self, result: ResultKey, shard: ShardKey) -> Result<()> {
+        self.write("DELETE FROM doubts WHERE result = ? AND shard = ?", [result, shard])?;
         self.write("DELETE FROM differences WHERE result = ? AND shard = ?", [result, shard]).map(drop)
     }
 
     pub(super) fn discard_uncounted_differences(&self, job: JobKey) -> Result<()> {
+        self.write("DELETE FROM doubts WHERE result IN (SELECT key FROM results WHERE job = ?)", [job])?;
         let sql = "DELETE FROM differences AS d WHERE result IN (SELECT key FROM results WHERE job = ?)
                    AND NOT EXISTS (SELECT 1 FROM units u WHERE u.shard = d.shard AND u.result = d.result AND state = 1)";
         self.write(sql, [job]).map(drop)
@@ -68,7 +70,10 @@ impl Store {
 
     /// Keeps only the differences whose keys no other shard has reported, and counts them again.
     pub(crate) fn claim_differences(&self, result: ResultKey, shard: ShardKey, tally: &mut Tally) -> Result<()> {
-        *tally = Tally { counts: Counts { missing: 0, extra: 0, changed: 0, ..tally.counts }, ..Tally::default() };
+        *tally = Tally {
+            counts: Counts { missing: 0, extra: 0, changed: 0, unsettled: 0, ..tally.counts },
+            ..Tally::default()
+        };
         let sql = "SELECT key FROM differences WHERE result = ? AND shard = ?";
         for key in self.rows(sql, [result, shard], |row| row.get::<_, i64>(0))? {
             let (mut kept, mut all_kept) = (DifferenceBatch::default(), true);
@@ -95,7 +100,7 @@ impl Store {
         Ok(())
     }
 
-    fn batch(&self, key: i64) -> Result<Vec<Difference>> {
+    pub(crate) fn batch(&self, key: i64) -> Result<Vec<Difference>> {
         let sql = "SELECT batch FROM differences WHERE key = ?";
         let batch = self.row(sql, [key], |row| Ok(DifferenceBatch::decode(row.get_ref(0)?.as_blob()?)))?;
         Ok(batch.map_err(failed)?.differences)

@@ -131,6 +131,12 @@ impl Store {
              WHERE key = ?1",
             params![key, Json(JobState::Running), standalone, resumed, Json(Timestamp::now())],
         )?;
+        // What did not hold still is read again.
+        let sql =
+            "UPDATE units SET state = 0, ending = NULL, source_rows = 0, target_rows = 0, matched = 0, missing = 0,
+                       extra = 0, changed = 0, tolerated = 0, unsettled = 0, changes = NULL
+                   WHERE job = ? AND ending IS NOT NULL AND unsettled > 0 AND NOT ?";
+        self.write(sql, params![key, resumed])?;
         self.write("UPDATE results SET error = NULL WHERE job = ?", [key])?;
         self.write("UPDATE units SET state = 0, error = NULL, ending = NULL WHERE job = ? AND ending IS NOT NULL AND state = 2", [key])
             .map(drop)
@@ -190,6 +196,7 @@ impl Store {
     pub(crate) fn delete_job(&self, key: JobKey) -> Result<()> {
         let statements = [
             "DELETE FROM differences WHERE result IN (SELECT key FROM results WHERE job = ?)",
+            "DELETE FROM doubts WHERE result IN (SELECT key FROM results WHERE job = ?)",
             "DELETE FROM claims WHERE result IN (SELECT key FROM results WHERE job = ?)",
             "DELETE FROM units WHERE shard IN (SELECT s.key FROM plans p JOIN shards s ON s.plan = p.key WHERE p.job = ?)",
             "DELETE FROM shards WHERE plan IN (SELECT key FROM plans WHERE job = ?)",

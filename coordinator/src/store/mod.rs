@@ -5,6 +5,7 @@
 
 mod databases;
 mod differences;
+mod doubts;
 mod folder;
 mod jobs;
 mod plans;
@@ -24,7 +25,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub(crate) use units::{SHARD_EVENTS_AT_ONCE, ShardState, Totals, UnitEnd};
+pub(crate) use units::{Reading, SHARD_EVENTS_AT_ONCE, ShardState, Totals, UnitEnd};
 
 pub(crate) type JobKey = i64;
 pub(crate) type PlanKey = i64;

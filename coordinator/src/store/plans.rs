@@ -4,6 +4,7 @@ use rowcall_common::plan::{Layout, Plan};
 use rowcall_common::report::StructureNote;
 use rowcall_common::shard::Shard;
 use rowcall_common::spec::Side;
+use rowcall_common::value::Kind;
 use rowcall_common::{Error, Result};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub(crate) struct Paired {
     /// `None` if the target has no such table.
     pub layout: Option<Layout>,
     pub fingerprint: String,
+    /// Of the source's key cells, and of the target's.
+    pub key_kinds: [Vec<Kind>; 2],
     pub structure: Vec<StructureNote>,
     pub ignored: Vec<String>,
     /// How the table was read, where that is not as the user asked.
@@ -56,6 +59,18 @@ impl Store {
                 paired,
             })
         })
+    }
+
+    /// Another job's result for the same table and target.
+    pub(crate) fn same_result_in(&self, job: &str, result: ResultKey) -> Result<ResultKey> {
+        let sql = "SELECT other.key FROM results r JOIN results other USING (position, side) WHERE r.key = ? AND other.job = ?";
+        self.row(sql, [result, self.find_job(job)?.0], |row| row.get(0))
+    }
+
+    pub(crate) fn paired_and_differs(&self, result: ResultKey) -> Result<(Paired, bool)> {
+        let sql =
+            "SELECT pairing, EXISTS (SELECT 1 FROM differences WHERE result = r.key) FROM results r WHERE key = ?";
+        self.row(sql, [result], |row| Ok((json(row, "pairing")?, row.get(1)?)))
     }
 
     pub(crate) fn save_paired(&self, result: ResultKey, paired: &Paired) -> Result<()> {

@@ -13,7 +13,15 @@ pub(crate) struct UnitEnd<'a> {
     pub shard: ShardKey,
     pub result: ResultKey,
     pub attempt: Option<u64>,
-    pub read: Result<(&'a Tally, Timestamp, Timestamp), &'a Error>,
+    pub read: Result<&'a Reading, &'a Error>,
+}
+
+/// What all the attempts of one unit read.
+pub(crate) struct Reading {
+    pub tally: Tally,
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub source_written: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +37,7 @@ pub(crate) struct Totals {
     pub tally: Tally,
     pub read_from: Option<Timestamp>,
     pub read_until: Option<Timestamp>,
+    pub source_written: bool,
     /// Of the first unit that failed.
     pub error: Option<Error>,
 }
@@ -45,9 +54,10 @@ impl Store {
     /// `ending` is its place among the job's ended units. A unit that is done stays as it is.
     pub(crate) fn end_unit(&self, end: &UnitEnd, ending: i64) -> Result<()> {
         let nothing = Tally::default();
-        let Tally { counts, changes } = end.read.map_or(&nothing, |(tally, ..)| tally);
+        let Tally { counts, changes } = end.read.map_or(&nothing, |reading| &reading.tally);
         let sql = "UPDATE units SET state = ?, ending = ?, attempt = ?, source_rows = ?, target_rows = ?, matched = ?,
-                       missing = ?, extra = ?, changed = ?, tolerated = ?, changes = ?, read_from = ?, read_until = ?, error = ?
+                       missing = ?, extra = ?, changed = ?, tolerated = ?, unsettled = ?, source_written = ?,
+                       changes = ?, read_from = ?, read_until = ?, error = ?
                    WHERE shard = ? AND result = ? AND state <> 1";
         let values = params![
             if end.read.is_ok() { 1 } else { 2 },
@@ -60,9 +70,11 @@ impl Store {
             counts.extra as i64,
             counts.changed as i64,
             counts.tolerated as i64,
+            counts.unsettled as i64,
+            end.read.is_ok_and(|reading| reading.source_written),
             (*changes != nothing.changes).then_some(Json(changes)),
-            end.read.ok().map(|(_, from, _)| from.as_microsecond()),
-            end.read.ok().map(|(.., until)| until.as_microsecond()),
+            end.read.ok().map(|reading| reading.from.as_microsecond()),
+            end.read.ok().map(|reading| reading.until.as_microsecond()),
             end.read.err().map(Json),
             end.shard,
             end.result,
@@ -104,6 +116,7 @@ impl Store {
         let sql = format!(
             "SELECT sum(source_rows) AS source_rows, sum(target_rows) AS target_rows, sum(matched) AS matched,
                     sum(missing) AS missing, sum(extra) AS extra, sum(changed) AS changed, sum(tolerated) AS tolerated,
+                    sum(unsettled) AS unsettled, max(source_written) AS source_written,
                     min(read_from) AS read_from, max(read_until) AS read_until {UNITS_OF_RESULT}"
         );
         let mut totals = self.row(&sql, keys, |row| {
@@ -111,7 +124,13 @@ impl Store {
                 row.get::<_, Option<i64>>(column).map(|at| at.and_then(|at| Timestamp::from_microsecond(at).ok()))
             };
             let tally = Tally { counts: counts(row)?, changes: Changes::default() };
-            Ok(Totals { tally, read_from: time("read_from")?, read_until: time("read_until")?, error: None })
+            Ok(Totals {
+                tally,
+                read_from: time("read_from")?,
+                read_until: time("read_until")?,
+                source_written: count(row, "source_written")? == 1,
+                error: None,
+            })
         })?;
         if totals.tally.counts.changed > 0 {
             let sql = format!("SELECT changes {UNITS_OF_RESULT} AND changes IS NOT NULL");
@@ -155,5 +174,6 @@ fn counts(row: &Row) -> rusqlite::Result<Counts> {
         extra: count(row, "extra")?,
         changed: count(row, "changed")?,
         tolerated: count(row, "tolerated")?,
+        unsettled: count(row, "unsettled")?,
     })
 }

@@ -1,10 +1,12 @@
 //! Turns one target's judgements into counts and differences, and sends the differences in batches.
 
+use std::time::Duration;
+
 use md5::{Digest, Md5};
 use prost::Message as _;
-use rowcall_common::merge::{Finding, Group, Judge, Judgement};
+use rowcall_common::merge::{Doubt, Finding, Group, Judge, Judgement};
 use rowcall_common::plan::Plan;
-use rowcall_common::row::Cell;
+use rowcall_common::row::{Cell, leading_cells};
 use rowcall_common::schema::Column;
 use rowcall_common::shard::{Tally, leading_values};
 use rowcall_common::spec::{SOURCE, Side};
@@ -12,7 +14,7 @@ use rowcall_common::value::Value;
 use rowcall_common::{Code, Result};
 use rowcall_proto::v1::difference::Kind;
 use rowcall_proto::v1::worker_message::Message;
-use rowcall_proto::v1::{self, ColumnChange, Difference, DifferenceBatch, FoundDifferences, Shortened};
+use rowcall_proto::v1::{self, ColumnChange, Difference, DifferenceBatch, FoundDifferences, FoundDoubts, Shortened};
 
 use crate::slot::{Attempt, Outbox};
 
@@ -29,6 +31,9 @@ pub(super) struct Findings<'a> {
     outbox: &'a Outbox,
     batch: DifferenceBatch,
     batch_bytes: usize,
+    doubts: Vec<u8>,
+    /// The shortest that any of `doubts` should wait.
+    wait: Duration,
     pub tally: Tally,
 }
 
@@ -42,6 +47,8 @@ impl<'a> Findings<'a> {
             outbox,
             batch: DifferenceBatch::default(),
             batch_bytes: 0,
+            doubts: Vec::new(),
+            wait: Duration::MAX,
             tally: Tally::default(),
         }
     }
@@ -69,39 +76,67 @@ impl<'a> Findings<'a> {
         self.tally.counts.tolerated += judgement.tolerated.min(matched);
         for Finding { source: own, target: theirs, copies } in judgement.findings {
             let difference = self.describe(judge, own.map(|row| source.row(row)), theirs.map(|row| target.row(row)))?;
-            let size = difference.encoded_len() + 2;
-            if size > LONGEST_DIFFERENCE {
-                let most = LONGEST_DIFFERENCE >> 20;
-                return Err(Code::Unsupported
-                    .error(format!("a differing row's key is over {most} MB; name a shorter one with --key")));
-            }
-            for difference in std::iter::repeat_n(difference, copies as usize) {
-                difference.count_in(&mut self.tally);
-                self.batch.differences.push(difference);
-                self.batch_bytes += size;
-                if self.batch_bytes >= BATCH_BYTES {
-                    self.flush().await?;
-                }
+            self.add(difference, copies).await?;
+        }
+        Ok(())
+    }
+
+    /// For a key that no scan has counted. Returns its source rows.
+    pub(super) fn count_rows(&mut self, source: &Group, target: &Group) -> u64 {
+        self.tally.counts.source_rows += source.count();
+        self.tally.counts.target_rows += target.count();
+        source.count()
+    }
+
+    pub(super) async fn record_unsettled(&mut self, row: &[u8], is_the_targets: bool) -> Result<()> {
+        self.add(self.keyed(Kind::Unsettled, row, is_the_targets)?, 1).await
+    }
+
+    pub(super) async fn record_doubt(&mut self, doubt: &Doubt, wait: Duration) -> Result<()> {
+        doubt.encode(&mut self.doubts);
+        self.wait = self.wait.min(wait);
+        if self.doubts.len() > LONGEST_DIFFERENCE {
+            return Err(Code::Unsupported.error("a differing row is too large to wait for; pass --settle 0"));
+        }
+        if self.doubts.len() >= BATCH_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    async fn add(&mut self, difference: Difference, copies: u64) -> Result<()> {
+        let size = difference.encoded_len() + 2;
+        if size > LONGEST_DIFFERENCE {
+            let most = LONGEST_DIFFERENCE >> 21;
+            return Err(Code::Unsupported
+                .error(format!("a differing row's key is over {most} MB; name a shorter one with --key")));
+        }
+        for difference in std::iter::repeat_n(difference, copies as usize) {
+            difference.count_in(&mut self.tally);
+            self.batch.differences.push(difference);
+            self.batch_bytes += size;
+            if self.batch_bytes >= BATCH_BYTES {
+                self.flush().await?;
             }
         }
         Ok(())
     }
 
     pub(super) async fn flush(&mut self) -> Result<()> {
-        if self.batch.differences.is_empty() {
-            return Ok(());
+        let (attempt, side) = (self.attempt, self.side as u32);
+        let lost = |_| Code::WorkerLost.error("the worker lost its coordinator");
+        if std::mem::take(&mut self.batch_bytes) > 0 {
+            let batch = std::mem::take(&mut self.batch).encode_to_vec();
+            self.outbox.send(Message::Differences(FoundDifferences { attempt, side, batch })).await.map_err(lost)?;
         }
-        let found =
-            FoundDifferences { attempt: self.attempt, side: self.side as u32, batch: self.batch.encode_to_vec() };
-        self.batch.differences.clear();
-        self.batch_bytes = 0;
-        let sent = self.outbox.send(Message::Differences(found)).await;
-        sent.map_err(|_| Code::WorkerLost.error("the worker lost its coordinator"))
+        if !self.doubts.is_empty() {
+            let wait_milliseconds = std::mem::replace(&mut self.wait, Duration::MAX).as_millis() as u64 + 1;
+            let found = FoundDoubts { attempt, side, doubts: std::mem::take(&mut self.doubts), wait_milliseconds };
+            self.outbox.send(Message::Doubts(found)).await.map_err(lost)?;
+        }
+        Ok(())
     }
 
     fn describe(&self, judge: &Judge, source: Option<&[u8]>, target: Option<&[u8]>) -> Result<Difference> {
         let mut columns = Vec::new();
-        let (kind, key) = match (source, target) {
+        let difference = match (source, target) {
             (Some(source), Some(target)) => {
                 let (own, theirs) = (&self.plan.source().columns, &self.plan.sides[&self.side].columns);
                 judge.changed_columns(source, target, |place, before, after, hint| {
@@ -113,23 +148,26 @@ impl<'a> Findings<'a> {
                     });
                     Ok(())
                 })?;
-                (Kind::Changed, self.key(SOURCE, source)?)
+                self.keyed(Kind::Changed, source, false)?
             }
-            (Some(source), None) => (Kind::Missing, self.key(SOURCE, source)?),
-            (None, target) => (Kind::Extra, self.key(self.side, target.unwrap_or_default())?),
+            (Some(source), None) => self.keyed(Kind::Missing, source, false)?,
+            (None, target) => self.keyed(Kind::Extra, target.unwrap_or_default(), true)?,
         };
-        Ok(Difference { kind: kind.into(), key, columns })
+        Ok(Difference { columns, ..difference })
     }
 
-    fn key(&self, side: Side, row: &[u8]) -> Result<Vec<v1::Value>> {
+    fn keyed(&self, kind: Kind, row: &[u8], key_is_the_targets: bool) -> Result<Difference> {
+        let side = if key_is_the_targets { self.side } else { SOURCE };
+        let difference = Difference { kind: kind.into(), key_is_the_targets, ..Difference::default() };
         let whole = |text| v1::Value { text, shortened: None };
         if self.plan.layout.keyless && self.plan.no_values {
             let mut key = Vec::new();
             self.plan.key_codec(side)?.write_key(row, &mut key)?;
-            return Ok(vec![whole(Some(md5(&key)))]);
+            return Ok(Difference { key: vec![whole(Some(md5(&key)))], ..difference });
         }
         let values = leading_values(row, &self.plan.sides[&side].columns[..self.plan.layout.key_len()])?;
-        Ok(values.iter().map(|value| whole(value.text().map(Into::into))).collect())
+        let key = values.iter().map(|value| whole(value.text().map(Into::into))).collect();
+        Ok(Difference { key, key_cells: leading_cells(row, values.len())?.to_vec(), ..difference })
     }
 
     fn value(&self, column: &Column, cell: Cell) -> Result<Option<v1::Value>> {

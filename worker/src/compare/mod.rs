@@ -3,7 +3,7 @@
 //! 1. [`digests`] proves most rows equal inside the databases, if the task asks for that.
 //! 2. [`scan`] merges the remaining rows, in the same snapshots.
 //! 3. [`settle`] re-reads a key that did not match, if the scan may have missed some of its rows or a write may
-//!    have been in flight.
+//!    have been in flight. Where a target may yet catch up, the key goes back to the coordinator as a doubt.
 //!
 //! A target that fails at any step loses its whole result, and the others go on.
 
@@ -28,6 +28,7 @@ use crate::slot::Attempt;
 enum Ending {
     Compared {
         unproven: Option<f64>,
+        source_written: bool,
     },
     /// Nothing has been found or sent yet.
     DigestRefused,
@@ -40,9 +41,9 @@ pub(crate) async fn run(attempt: &Attempt<'_>, links: &mut [Link]) -> Outcome {
         let read_from = Timestamp::now();
         let mut readers = Reader::all(attempt, links);
         let mut findings: Vec<_> = readers[1..].iter().map(|target| Findings::new(attempt, target.side)).collect();
-        let (unproven, failure) = match compare(attempt, &mut readers, &mut findings).await {
-            Ok(Ending::Compared { unproven }) => (unproven, None),
-            Err(error) => (None, Some(error)),
+        let (unproven, source_written, failure) = match compare(attempt, &mut readers, &mut findings).await {
+            Ok(Ending::Compared { unproven, source_written }) => (unproven, source_written, None),
+            Err(error) => (None, false, Some(error)),
             // Rows can always be read, where a digest may trip on a value or be denied a function.
             Ok(Ending::DigestRefused) => {
                 join_all(links.iter_mut().map(Link::close_unless_at_rest)).await;
@@ -54,7 +55,7 @@ pub(crate) async fn run(attempt: &Attempt<'_>, links: &mut [Link]) -> Outcome {
             (target.side, target.error.clone().or(failure.clone()).map_or(Ok(findings.tally), Err))
         };
         let targets = readers[1..].iter().zip(findings).map(result).collect();
-        return Outcome { targets, read_from, read_until: Timestamp::now(), unproven };
+        return Outcome { targets, read_from, read_until: Timestamp::now(), unproven, source_written };
     }
 }
 
@@ -65,7 +66,15 @@ async fn compare<'a>(
 ) -> Result<Ending> {
     let judges = judges(attempt.plan, readers)?;
     let begun = together(readers.iter_mut().map(Reader::begin).collect()).await;
-    let written_meanwhile = survivors(readers, begun)?.contains(&Some(true));
+    let written = survivors(readers, begun)?;
+    let source_written = written[0] == Some(true);
+    let mut candidates = Candidates::new(attempt, source_written, written.contains(&Some(true)));
+    if attempt.task.pass == Pass::Doubts {
+        end_snapshots(readers).await?;
+        candidates.push_doubts(attempt.doubts, readers[1].side)?;
+        candidates.settle(readers, &judges, findings).await?;
+        return Ok(Ending::Compared { unproven: None, source_written });
+    }
 
     let proof = digests::prove(attempt, readers).await;
     let refused =
@@ -77,7 +86,6 @@ async fn compare<'a>(
     for findings in findings.iter_mut() {
         findings.count_equal_rows(proof.equal_rows);
     }
-    let mut candidates = Candidates::new(attempt, written_meanwhile);
     if let Some(remainder) = &proof.remainder {
         scan::merge(attempt, remainder, readers, &judges, findings, &mut candidates).await?;
     }
@@ -85,10 +93,7 @@ async fn compare<'a>(
 
     readers[0].keep_pace(proof.equal_rows).await;
     candidates.settle(readers, &judges, findings).await?;
-    for findings in findings {
-        findings.flush().await?;
-    }
-    Ok(Ending::Compared { unproven: proof.unproven })
+    Ok(Ending::Compared { unproven: proof.unproven, source_written })
 }
 
 async fn end_snapshots(readers: &mut [Reader<'_>]) -> Result<()> {

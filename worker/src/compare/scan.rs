@@ -81,5 +81,5 @@ async fn judge_candidate(
             in_doubt.push(input);
         }
     }
-    if in_doubt.is_empty() { Ok(()) } else { candidates.push(merge, &in_doubt) }
+    if in_doubt.is_empty() { Ok(()) } else { candidates.push(merge, &in_doubt, readers) }
 }
