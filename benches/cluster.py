@@ -70,7 +70,9 @@ def through_a_cluster(bench: Bench) -> list[Line]:
         token = f"ROWCALL_TOKEN={cluster.environment['ROWCALL_TOKEN']}"
         ours = bench.measure(replace(tool, command=["env", token, *tool.command]))
     ratio, beside = ours.seconds / embedded.seconds, f"in process {duration(embedded.seconds)}"
-    return [Line("Equal, with a coordinator and two workers", ours, beside, f"{ratio:.2f}×", "at most 1.1×", ratio <= 1.1)]
+    return [
+        Line("Equal, with a coordinator and two workers", ours, beside, f"{ratio:.2f}×", "at most 1.1×", ratio <= 1.1)
+    ]
 
 
 def dispatch(bench: Bench) -> list[Line]:
@@ -95,7 +97,14 @@ def dispatch(bench: Bench) -> list[Line]:
         _, total, done = progress()
         seconds, peak = time.perf_counter() - started, cluster.peak_mb()
     return [
-        Line(f"Planning and holding {total:,} shards", Timing(planning, peak), "", f"{peak:.0f} MB", "under 300 MB", peak < 300),
+        Line(
+            f"Planning and holding {total:,} shards",
+            Timing(planning, peak),
+            "",
+            f"{peak:.0f} MB",
+            "under 300 MB",
+            peak < 300,
+        ),
         Line(
             f"Dispatching to {SIMULATED_WORKERS} simulated workers",
             Timing(seconds, peak),

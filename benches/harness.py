@@ -111,13 +111,15 @@ class Bench:
         runs += [self.run(tool) for _ in range(self.repeat - 1)]
         return Timing(statistics.median(run.seconds for run in runs), max(run.peak_mb for run in runs))
 
-    def measure_peers(self, peers: list[Tool], *, only_fastest: bool = False) -> dict[str, Timing | None]:
+    def measure_peers(
+        self, peers: list[Tool], *, only_fastest: bool = False, seconds_allowed: float = TIMEOUT_SECONDS
+    ) -> dict[str, Timing | None]:
         """A peer that fails or answers wrongly gets no time. With `only_fastest`, one that falls behind is stopped."""
         timings: dict[str, Timing | None] = {}
         for peer in peers if self.with_peers else []:
             to_beat = [timing.seconds for timing in timings.values() if timing and only_fastest]
             try:
-                timings[peer.name] = self.measure(peer, peer_seconds=min(to_beat, default=TIMEOUT_SECONDS))
+                timings[peer.name] = self.measure(peer, peer_seconds=min(to_beat, default=seconds_allowed))
             except Failure as failure:
                 log(f"  {failure}")
                 timings[peer.name] = None
@@ -143,7 +145,8 @@ def against_peers(scenario: str, ours: Timing, peers: dict[str, Timing | None], 
     if times:
         fastest = min(times, key=times.__getitem__)
         ratio = times[fastest] / ours.seconds
-        result, met = f"{ratio:.2f}× {fastest}", ratio >= goal
+        bound = "" if (timing := peers[fastest]) and timing.finished else "over "
+        result, met = f"{bound}{ratio:.2f}× {fastest}", ratio >= goal
     return Line(scenario, ours, ", ".join(filter(None, [*beside, also])), result, f"{goal:g}× the fastest peer", met)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,8 @@ from postgres import BUFFER_BYTES_PER_ROW
 
 # The peers are slow enough here for a smaller table.
 ROWS_DIVISOR = 5
+# A peer that takes this many times as long as rowcall is stopped.
+LOST_FACTOR = 15
 # pg_comparator calls this cast, which Debian's package leaves out, as it does its C functions for MySQL.
 COMPARATOR_CAST = "CREATE FUNCTION biginttoint8(n bigint) RETURNS bigint DETERMINISTIC RETURN n"
 
@@ -30,6 +33,14 @@ def query(url: str, sql: str) -> str:
     if ran.returncode != 0:
         raise Failure(f"mariadb: {ran.stderr}")
     return ran.stdout.strip()
+
+
+def end_other_queries(url: str) -> None:
+    others = "SELECT query_id FROM information_schema.processlist WHERE info IS NOT NULL AND id <> connection_id()"
+    for number in query(url, others).split():
+        # It may have ended meanwhile.
+        with suppress(Failure):
+            query(url, f"KILL QUERY ID {number}")
 
 
 def load(bench: Bench, index: int, rows: int, drift: Drift) -> str:
@@ -73,10 +84,14 @@ def race(from_postgres: bool, drift: Drift, bench: Bench) -> list[Line]:
     if not from_postgres:
         comparator = compare.pg_comparator(it)
         comparator = replace(comparator, command=[*comparator.command, "--checksum-function=md5"])
-        peers = [pt_table_sync(it), comparator, *peers]
+        # Last, since its query runs on after it is stopped.
+        peers = [pt_table_sync(it), *peers, comparator]
         also = f"`--method hash` {duration(bench.measure(compare.rowcall(bench, it, '--method', 'hash')).seconds)}"
     scenario = f"{'PostgreSQL' if from_postgres else 'MariaDB'} to MariaDB, {drift.name} ({rows:,} rows)"
-    return [against_peers(scenario, ours, bench.measure_peers(peers, only_fastest=True), 3, also)]
+    timings = bench.measure_peers(peers, only_fastest=True, seconds_allowed=LOST_FACTOR * ours.seconds)
+    for url in it.urls[from_postgres:]:
+        end_other_queries(url)
+    return [against_peers(scenario, ours, timings, 3, also)]
 
 
 SCENARIOS: dict[str, Scenario] = {
