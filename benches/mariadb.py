@@ -21,8 +21,9 @@ from postgres import BUFFER_BYTES_PER_ROW
 ROWS_DIVISOR = 5
 # A peer that takes this many times as long as rowcall is stopped.
 LOST_FACTOR = 15
-# pg_comparator calls this cast, which Debian's package leaves out, as it does its C functions for MySQL.
-COMPARATOR_CAST = "CREATE FUNCTION biginttoint8(n bigint) RETURNS bigint DETERMINISTIC RETURN n"
+# pg_comparator calls these casts, which Debian's package leaves out, as it does its C functions for MySQL.
+COMPARATOR_CASTS = """CREATE OR REPLACE FUNCTION biginttoint8(n bigint) RETURNS bigint DETERMINISTIC RETURN n;
+    CREATE OR REPLACE FUNCTION biginttoint4(n bigint) RETURNS int DETERMINISTIC RETURN n & 0x7fffffff"""
 
 
 def query(url: str, sql: str) -> str:
@@ -54,7 +55,7 @@ def load(bench: Bench, index: int, rows: int, drift: Drift) -> str:
         log(f"  loading {name}")
         fresh = f"CREATE OR REPLACE DATABASE {name}; CREATE OR REPLACE DATABASE loading; USE loading;"
         query(server, f"{fresh} {sql}; ANALYZE TABLE orders; RENAME TABLE orders TO {name}.orders")
-        query(server, f"USE {name}; {COMPARATOR_CAST}")
+    query(server, f"USE {name}; {COMPARATOR_CASTS}")
     query(server, f"SELECT count(note) FROM {name}.orders")
     return server + name
 
