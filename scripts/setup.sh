@@ -93,7 +93,7 @@ need_rust() {
     need cc gcc libc6-dev
 }
 
-# need_python_tool PROGRAM REQUIREMENT: installs it from PyPI, in a virtual environment of its own.
+# need_python_tool PROGRAM REQUIREMENT...: installs it from PyPI, in a virtual environment of its own.
 need_python_tool() {
     local venv=$cache/$1
     if ! grep -qsxF "$2" "$venv/requirement"; then
@@ -107,7 +107,7 @@ need_python_tool() {
             pip=(python3 "$wheel/pip")
         fi
         python3 -m venv --without-pip "$venv"
-        "${pip[@]}" --python "$venv/bin/python" install --quiet --disable-pip-version-check "$2" >&2
+        "${pip[@]}" --python "$venv/bin/python" install --quiet --disable-pip-version-check "${@:2}" >&2
         echo "$2" >"$venv/requirement"
     fi
     PATH=$PATH:$venv/bin

@@ -106,7 +106,8 @@ fn a_job_runs_over_tls_and_only_with_a_trusted_certificate_for_that_name() {
         issue(&user.path(""), authority, authority, None, None);
     }
     issue(&user.path(""), "server", "server", Some("ca"), Some("IP:127.0.0.1"));
-    let mut coordinator = user.command(COORDINATOR).args(["--tls-cert", "server.crt", "--tls-key", "server.key"]).spawn();
+    let mut coordinator =
+        user.command(COORDINATOR).args(["--tls-cert", "server.crt", "--tls-key", "server.key"]).spawn();
     let url = format!("https://{}", announced(&mut coordinator, "listening on"));
     let _worker = user.command(["worker", "--coordinator", &url]).env("ROWCALL_CA_FILE", "ca.crt").spawn();
     let compare = user.compare(&source, &target).args(["--coordinator", &url, "--ca-file", "ca.crt"]);
@@ -128,7 +129,10 @@ fn a_coordinator_opens_no_unix_socket_for_a_client_but_does_for_its_own_configur
     let socket = source.address.with_password("").url().replace("127.0.0.1", &folder);
     let host = Rowcall::new();
     host.write_private("password", &source.address.password);
-    host.write_private("rowcall.yaml", &format!("databases:\n  own:\n    url: {socket}\n    password_file: password\n"));
+    host.write_private(
+        "rowcall.yaml",
+        &format!("databases: {{own: {{url: '{socket}', password: {{file: password}}}}}}"),
+    );
     let cluster = Cluster::start_on(host, 1, &[]);
     let client = &cluster.client;
     client.command(["db", "add", "copy", &target.url()]).run().exits(0);

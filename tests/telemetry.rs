@@ -44,7 +44,7 @@ fn a_job_and_its_rerun_are_one_tree_across_processes_and_nothing_shows_a_key_val
     let state = || cluster.client.job("show", &job).json().run().report()["state"].clone();
     wait_until("the first run ends", || state() == "finished");
     set_last("2");
-    cluster.client.job("rerun", &job).run().exits(1);
+    cluster.client.job("rerun", &job).json().run().exits(1);
 
     let mut logs = String::new();
     for process in cluster.workers.into_iter().chain([cluster.coordinator]) {

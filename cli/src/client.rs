@@ -1,7 +1,5 @@
 //! The API in the domain's types.
 
-use std::error::Error as _;
-
 use futures::{Stream, TryStreamExt};
 use rowcall_common::registry::{Change, Entry, Login};
 use rowcall_common::report::{JobStatus, Report};
@@ -10,22 +8,21 @@ use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::databases_client::DatabasesClient;
 use rowcall_proto::v1::job_event::Event;
 use rowcall_proto::v1::jobs_client::JobsClient;
-use rowcall_proto::{MAX_MESSAGE_BYTES, v1};
-use tonic::transport::Channel;
+use rowcall_proto::{Connection, MAX_MESSAGE_BYTES, v1};
 use tonic::{Response, Status};
 
-use crate::cluster::COORDINATOR_VARIABLE;
+use crate::remote::COORDINATOR_VARIABLE;
 
 #[derive(Clone)]
 pub struct Client {
-    jobs: JobsClient<Channel>,
-    databases: DatabasesClient<Channel>,
+    jobs: JobsClient<Connection>,
+    databases: DatabasesClient<Connection>,
     /// `None` if the coordinator is in this process.
     url: Option<String>,
 }
 
 impl Client {
-    pub fn new(channel: Channel, url: Option<&str>) -> Self {
+    pub fn new(channel: Connection, url: Option<&str>) -> Self {
         Self {
             databases: DatabasesClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             jobs: JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
@@ -140,11 +137,9 @@ impl Client {
     }
 
     fn error(&self, status: Status) -> Error {
-        // Only a failure of the transport has a source, and its root says the most.
-        let cause = std::iter::successors(status.source(), |&cause| cause.source()).last();
-        match (cause, &self.url) {
+        match (rowcall_proto::root_cause(&status), &self.url) {
             (Some(cause), Some(url)) => Code::Connection.error(format!(
-                "no answer from the coordinator at {url}: {cause}; check that `rowcall coordinator` is running there"
+                "no answer from the coordinator at {url}: {cause}; check that `rowcall coordinator` is running there, and whether it uses TLS"
             )),
             _ => rowcall_proto::error(status),
         }

@@ -16,6 +16,7 @@ use crate::output::export::Export;
 use crate::output::progress::Progress;
 use crate::output::summary::{self, Detail};
 use crate::output::{Format, terminal};
+use crate::remote::Remote;
 use crate::{Exit, signals};
 
 #[derive(clap::Args)]
@@ -49,9 +50,9 @@ pub enum Start {
 }
 
 /// Prints a report whatever happens, even if `start` is already a refusal.
-pub async fn run(start: Result<Start>, arguments: RunArguments, url: Option<&str>) -> Result<Exit> {
+pub async fn run(start: Result<Start>, arguments: RunArguments, remote: Option<&Remote>) -> Result<Exit> {
     let mut run = Run { arguments, job: String::new(), reported: false };
-    let outcome = async { run.in_cluster(start?, url).await }.await;
+    let outcome = async { run.in_cluster(start?, remote).await }.await;
     if let Err(error) = &outcome
         && run.arguments.output.format == Format::Json
         && !run.reported
@@ -69,14 +70,14 @@ struct Run {
 }
 
 impl Run {
-    async fn in_cluster(&mut self, start: Start, url: Option<&str>) -> Result<Exit> {
-        if self.arguments.detach && url.is_none() {
+    async fn in_cluster(&mut self, start: Start, remote: Option<&Remote>) -> Result<Exit> {
+        if self.arguments.detach && remote.is_none() {
             return Err(
                 Code::Invalid.error("--detach needs --coordinator: without one, the job ends with this command")
             );
         }
         let needs = if matches!(start, Start::Await(_)) { Needs::Store } else { Needs::Worker };
-        cluster::with_client(url, needs, async |client| self.follow(&client, start).await).await
+        cluster::with_client(remote, needs, async |client| self.follow(&client, start).await).await
     }
 
     async fn follow(&mut self, client: &Client, start: Start) -> Result<Exit> {

@@ -5,18 +5,21 @@ mod cluster;
 mod commands;
 mod follow;
 mod output;
+mod remote;
 mod signals;
+mod telemetry;
+mod tls;
 
-use std::io::IsTerminal;
 use std::process;
 
 use clap::{Parser, Subcommand};
 use rowcall_common::report::Verdict;
 use rowcall_common::{Code, Result};
-use tracing_subscriber::EnvFilter;
 
 use crate::commands::{compare, coordinator, db, job, worker};
-use crate::output::terminal;
+use crate::remote::RemoteFlags;
+use crate::telemetry::logs::LogFormat;
+use crate::telemetry::traces::Traces;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,10 +31,13 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
 
-    /// The coordinator to use, such as http://127.0.0.1:7460. Without one, everything runs in this process
-    #[arg(long, global = true, value_name = "URL", env = cluster::COORDINATOR_VARIABLE, hide_env_values = true)]
+    #[command(flatten)]
+    remote: RemoteFlags,
+
+    /// How to write the log
+    #[arg(long, global = true, value_enum, default_value_t, ignore_case = true, env = "ROWCALL_LOG_FORMAT")]
     #[arg(help_heading = "Cluster")]
-    coordinator: Option<String>,
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -78,27 +84,37 @@ impl Exit {
 
 fn main() {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| exit_with_usage(error));
-    start_logging(&arguments.command);
+    let log = arguments.log_format;
+    let (service, level) = match arguments.command {
+        Command::Coordinator(_) => ("rowcall-coordinator", "info"),
+        Command::Worker(_) => ("rowcall-worker", "info"),
+        // A client's report already says what went wrong.
+        _ => ("rowcall", "error"),
+    };
+    log.start(level);
     let runtime = tokio::runtime::Runtime::new();
     let outcome = match &runtime {
-        Ok(runtime) => runtime.block_on(run(arguments)),
+        Ok(runtime) => {
+            runtime.block_on(async { Traces::start(service) }).and_then(|_traces| runtime.block_on(run(arguments)))
+        }
         Err(error) => Err(Code::Internal.error(format!("cannot start threads: {error}"))),
     };
     let exit = outcome.unwrap_or_else(|error| {
-        terminal::error(&error);
+        log.fail(&error);
         Exit::Trouble
     });
     exit.now()
 }
 
-async fn run(Arguments { command, coordinator }: Arguments) -> Result<Exit> {
-    let url = coordinator.as_deref().filter(|url| !url.is_empty());
+async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Result<Exit> {
+    let remote = flags.remote();
+    let remote = remote.as_ref();
     match command {
-        Command::Compare(arguments) => compare::run(*arguments, url).await,
-        Command::Job(command) => job::run(command, url).await,
-        Command::Db(command) => db::run(command, url).await,
-        Command::Coordinator(arguments) => coordinator::run(arguments).await,
-        Command::Worker(arguments) => worker::run(arguments, url).await,
+        Command::Compare(arguments) => compare::run(*arguments, remote).await,
+        Command::Job(command) => job::run(command, remote).await,
+        Command::Db(command) => db::run(command, remote).await,
+        Command::Coordinator(arguments) => coordinator::run(arguments, flags.mesh, log_format).await,
+        Command::Worker(arguments) => worker::run(arguments, remote, log_format).await,
     }
 }
 
@@ -118,15 +134,4 @@ fn exit_with_usage(error: clap::Error) -> ! {
     }
     eprint!("{redacted}");
     Exit::Trouble.now()
-}
-
-fn start_logging(command: &Command) {
-    // A client's report already says what went wrong.
-    let level = if matches!(command, Command::Coordinator(_) | Command::Worker(_)) { "info" } else { "error" };
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level)))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal() && console::colors_enabled_stderr())
-        .log_internal_errors(false)
-        .init();
 }

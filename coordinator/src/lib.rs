@@ -10,6 +10,7 @@ mod registry;
 mod report;
 mod scheduler;
 mod seal;
+mod serving;
 mod store;
 mod workers;
 
@@ -31,6 +32,7 @@ use seal::Seal;
 use secrecy::SecretString;
 pub use store::{DifferenceGroup, DifferencePage, DifferenceQuery};
 use store::{Folder, JobKey, Store};
+use tokio_util::sync::CancellationToken;
 
 /// Progress is read from the store, since another process may own the job.
 const WATCH_EVERY: Duration = Duration::from_millis(100);
@@ -73,6 +75,8 @@ pub struct Coordinator {
     folder: Folder,
     dispatcher: Handle,
     readers: Arc<Mutex<Vec<Store>>>,
+    standalone: bool,
+    stopping: CancellationToken,
 }
 
 impl Coordinator {
@@ -82,7 +86,13 @@ impl Coordinator {
         let seal = Seal::new(&settings.secret_key.map_or_else(|| folder.generated_secret("secret.key"), Ok)?)?;
         let dispatcher =
             Dispatcher::spawn(folder.clone(), store, seal, config, settings.standalone, settings.keeping.max_jobs)?;
-        let coordinator = Self { folder, dispatcher, readers: Arc::default() };
+        let coordinator = Self {
+            folder,
+            dispatcher,
+            readers: Arc::default(),
+            standalone: settings.standalone,
+            stopping: CancellationToken::new(),
+        };
         if let Some(retention) = settings.keeping.retention {
             tokio::spawn(coordinator.clone().prune_for_ever(retention));
         }
@@ -94,6 +104,7 @@ impl Coordinator {
         Tolerances::parse(&spec.tolerate)?;
         for (_, database) in spec.databases.iter_mut().enumerate().filter(|(side, _)| !spec.names.contains_key(side)) {
             let label = database.label.clone();
+            self.check_client_url(&database.url).map_err(|error| error.within(&label))?;
             *database = rowcall_db::address::accept(std::mem::take(database)).map_err(|error| error.within(label))?;
         }
         self.dispatcher.call(|dispatcher| dispatcher.submit(spec)).await
@@ -172,7 +183,7 @@ impl Coordinator {
     }
 
     pub fn workers_service(&self) -> WorkersServer<impl Workers + use<>> {
-        let service = WorkersServer::new(workers::WorkerService(self.dispatcher.clone()));
+        let service = WorkersServer::new(workers::WorkerService(self.clone()));
         service.max_decoding_message_size(MAX_MESSAGE_BYTES).max_encoding_message_size(MAX_MESSAGE_BYTES)
     }
 

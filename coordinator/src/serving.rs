@@ -18,7 +18,7 @@ impl Coordinator {
     }
 
     /// Answers only if the dispatcher does.
-    pub async fn metrics(&self) -> Result<Registry> {
+    pub async fn metrics(self) -> Result<Registry> {
         self.dispatcher.call(|dispatcher| Ok(dispatcher.metrics())).await
     }
 

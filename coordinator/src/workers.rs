@@ -2,6 +2,8 @@
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use rowcall_common::Code;
+use rowcall_proto::status;
 use rowcall_proto::v1::worker_message::Message;
 use rowcall_proto::v1::workers_server::Workers;
 use rowcall_proto::v1::{CoordinatorMessage, WorkerMessage};
@@ -9,11 +11,11 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::dispatcher::Handle;
+use crate::Coordinator;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(crate) struct WorkerService(pub Handle);
+pub(crate) struct WorkerService(pub Coordinator);
 
 #[tonic::async_trait]
 impl Workers for WorkerService {
@@ -22,16 +24,18 @@ impl Workers for WorkerService {
     async fn work(&self, request: Request<Streaming<WorkerMessage>>) -> Result<Response<Self::WorkStream>, Status> {
         let mut messages = request.into_inner();
         let Some(WorkerMessage { message: Some(Message::Hello(hello)) }) = messages.message().await? else {
-            return Err(Status::invalid_argument("a worker's first message must be hello"));
+            return Err(status(Code::Invalid.error("a worker's first message must be hello")));
         };
         if hello.version != VERSION {
-            return Err(Status::failed_precondition(format!(
-                "the worker is version {} and the coordinator {VERSION}",
-                hello.version
-            )));
+            return Err(status(
+                Code::Conflict.error(format!("the worker is version {} and the coordinator {VERSION}", hello.version)),
+            ));
+        }
+        if self.0.stopping.is_cancelled() {
+            return Err(status(Code::Connection.error("the coordinator is stopping")));
         }
         let (orders, outgoing) = mpsc::unbounded_channel();
-        let handle = self.0.clone();
+        let handle = self.0.dispatcher.clone();
         // Spawned whole, so that a worker that has joined always leaves, whenever its call is dropped.
         tokio::spawn(async move {
             let Ok(worker) = handle.call(move |dispatcher| Ok(dispatcher.worker_joined(&hello, orders))).await else {

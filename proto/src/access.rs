@@ -55,7 +55,10 @@ impl Role {
 pub enum Credential {
     Token(SecretString),
     /// Read at each call, so that a worker may start before the coordinator that generates it.
-    Generated { role: Role, state_dir: PathBuf },
+    Generated {
+        role: Role,
+        state_dir: PathBuf,
+    },
 }
 
 impl Interceptor for Credential {

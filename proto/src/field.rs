@@ -10,6 +10,11 @@ pub fn invalid(field: &str, fault: &str) -> Error {
     Code::Invalid.error(format!("the field {field} {fault}"))
 }
 
+/// The field and the fault, if [`invalid`] made this error.
+pub fn violation(error: &Error) -> Option<(&str, &str)> {
+    error.message.strip_prefix("the field ").filter(|_| error.code == Code::Invalid)?.split_once(' ')
+}
+
 pub fn required<T>(field: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| invalid(field, "is required"))
 }

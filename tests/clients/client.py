@@ -60,7 +60,7 @@ def main(address: str, source: str, target: str) -> None:
 
     code, details = refusal(client.SubmitJob, jobs.SubmitJobRequest(databases=sides))
     assert code == grpc.StatusCode.INVALID_ARGUMENT
-    assert details["BadRequest"].field_violations[0].field == "work"
+    assert details["BadRequest"].field_violations[0].field == "compare"
     wrong = {"url": target.replace("@", "-wrong@")}
     code, details = refusal(registry.TestDatabase, databases.TestDatabaseRequest(database=wrong))
     assert (details["ErrorInfo"].reason, details["ErrorInfo"].metadata["sqlstate"]) == ("LOGIN", "28P01")

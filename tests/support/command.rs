@@ -15,16 +15,22 @@ use super::{Difference, Outcome, PASSWORD_PREFIX, Side, comes_true};
 /// One user of rowcall, with an own home and state folder and none of our environment.
 pub struct Rowcall {
     home: Arc<TempDir>,
-    coordinator: Option<String>,
+    variables: Vec<(String, String)>,
 }
 
 impl Rowcall {
     pub fn new() -> Self {
-        Self { home: Arc::new(scratch_folder()), coordinator: None }
+        Self { home: Arc::new(scratch_folder()), variables: Vec::new() }
     }
 
     pub fn client_of(coordinator: &str) -> Self {
-        Self { coordinator: Some(coordinator.into()), ..Self::new() }
+        Self::new().with(&[("ROWCALL_COORDINATOR", coordinator)])
+    }
+
+    /// Sets variables for all of this user's commands.
+    pub fn with(mut self, variables: &[(&str, &str)]) -> Self {
+        self.variables.extend(variables.iter().map(|&(name, value)| (name.into(), value.into())));
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -42,7 +48,7 @@ impl Rowcall {
         command.args(["--pdeathsig", "KILL", env!("CARGO_BIN_EXE_rowcall")]).args(args);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(self.home.path());
         command.env("HOME", self.home.path()).env("ROWCALL_STATE", self.path("state"));
-        command.envs(self.coordinator.iter().map(|url| ("ROWCALL_COORDINATOR", url)));
+        command.envs(self.variables.clone());
         Invocation { command, output: scratch_folder(), home: self.home.clone() }
     }
 

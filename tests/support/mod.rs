@@ -4,6 +4,7 @@ mod certificates;
 mod cluster;
 mod command;
 mod gate;
+pub mod grpc;
 mod mysql;
 mod outcome;
 mod postgres;
@@ -15,7 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use certificates::issue;
-pub use cluster::Cluster;
+pub use cluster::{CLIENT_TOKEN, Cluster, WORKER_TOKEN, announced};
 pub use command::Rowcall;
 pub use gate::Gate;
 pub use mysql::{Database, LIKE_TYPES, MySql, mysql_literal};

@@ -4,14 +4,17 @@
 //! when the stream ends its queries are cancelled, and the coordinator gives their shards to others.
 
 mod compare;
+mod metrics;
 mod reader;
 mod slot;
 mod sort;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+pub use metrics::Metrics;
 use rowcall_common::{Code, Result};
+use rowcall_proto::Connection;
 use rowcall_proto::v1::coordinator_message::Message as Order;
 use rowcall_proto::v1::worker_message::Message;
 use rowcall_proto::v1::workers_client::WorkersClient;
@@ -21,11 +24,12 @@ use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
 const HEARTBEAT_EVERY: Duration = Duration::from_millis(500);
 const REDIAL_AFTER: Duration = Duration::from_millis(500);
+/// How long a stopping worker with no shard left waits to be dismissed.
+const DISMISSAL_PATIENCE: Duration = Duration::from_secs(3);
 /// Few, so that a coordinator that stores slowly holds the merge back instead of filling this process.
 const QUEUED_MESSAGES: usize = 8;
 
@@ -33,10 +37,11 @@ pub struct Settings {
     pub name: String,
     /// How many shards it runs at once.
     pub slots: u32,
+    pub metrics: Metrics,
 }
 
 /// Works until `stop`, and then until the shards that it has are done. Redials whenever the stream ends.
-pub async fn run(channel: Channel, settings: Settings, stop: CancellationToken) -> Result<()> {
+pub async fn run(channel: Connection, settings: Settings, stop: CancellationToken) -> Result<()> {
     let limit = rowcall_proto::MAX_MESSAGE_BYTES;
     let mut client = WorkersClient::new(channel).max_decoding_message_size(limit).max_encoding_message_size(limit);
     let mut warned = false;
@@ -52,7 +57,7 @@ pub async fn run(channel: Channel, settings: Settings, stop: CancellationToken) 
             Some(Ok(orders)) => {
                 tracing::info!(slots = settings.slots, "joined the coordinator");
                 warned = false;
-                serve(orders.into_inner(), outbox, &stop).await
+                serve(orders.into_inner(), outbox, &settings.metrics, &stop).await
             }
         };
         match ended {
@@ -60,7 +65,8 @@ pub async fn run(channel: Channel, settings: Settings, stop: CancellationToken) 
                 return Err(Code::Invalid.error(format!("the coordinator refused this worker: {}", status.message())));
             }
             Err(status) if !stop.is_cancelled() && !std::mem::replace(&mut warned, true) => {
-                tracing::warn!(cause = status.message(), "no coordinator; dialling until there is one");
+                let cause = rowcall_proto::root_cause(&status).map_or(status.message().into(), ToString::to_string);
+                tracing::warn!(cause, "no coordinator; dialling until there is one");
             }
             _ => {}
         }
@@ -77,21 +83,31 @@ fn is_refusal(status: &Status) -> bool {
 async fn serve(
     mut orders: Streaming<CoordinatorMessage>,
     outbox: Outbox,
+    metrics: &Metrics,
     stop: &CancellationToken,
 ) -> Result<(), Status> {
     let mut slots: HashMap<u64, Slot> = HashMap::new();
     let mut heartbeat = tokio::time::interval(HEARTBEAT_EVERY);
     heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut draining = false;
+    let mut last_needed = Instant::now();
+    metrics.connected.set(1);
     let ended = loop {
         tokio::select! {
             order = orders.message() => match order {
-                Ok(Some(order)) => obey(order, &mut slots, &outbox),
+                Ok(Some(order)) => obey(order, &mut slots, &outbox, metrics),
                 ended => break ended.map(drop),
             },
             _ = heartbeat.tick() => {
                 slots.retain(|_, slot| !slot.is_closed());
-                let rows_read = slots.values().filter_map(Slot::progress).collect();
+                let rows_read: HashMap<_, _> = slots.values().filter_map(Slot::progress).collect();
+                metrics.running.set(rows_read.len() as i64);
+                if !stop.is_cancelled() || !rows_read.is_empty() {
+                    last_needed = Instant::now();
+                } else if last_needed.elapsed() > DISMISSAL_PATIENCE {
+                    tracing::warn!("the coordinator did not answer; stopping without it");
+                    break Ok(());
+                }
                 // A full queue renews the lease by itself.
                 let _ = outbox.try_send(Message::Heartbeat(Heartbeat { rows_read }));
             }
@@ -102,14 +118,16 @@ async fn serve(
         }
     };
     drop(orders);
+    metrics.connected.set(0);
+    metrics.running.set(0);
     futures::future::join_all(slots.into_values().map(Slot::abandon)).await;
     ended
 }
 
-fn obey(order: CoordinatorMessage, slots: &mut HashMap<u64, Slot>, outbox: &Outbox) {
+fn obey(order: CoordinatorMessage, slots: &mut HashMap<u64, Slot>, outbox: &Outbox, metrics: &Metrics) {
     match order.message {
         Some(Order::OpenSlot(order)) => {
-            slots.insert(order.slot, Slot::open(order, outbox.clone()));
+            slots.insert(order.slot, Slot::open(order, outbox.clone(), metrics.clone()));
         }
         Some(Order::RunShard(order)) => {
             if let Some(slot) = slots.get(&order.slot) {

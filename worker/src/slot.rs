@@ -7,17 +7,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::FutureExt;
 use futures::future::join_all;
+use opentelemetry::KeyValue;
+use opentelemetry::trace::SpanKind;
 use rowcall_common::plan::Plan;
 use rowcall_common::shard::{Outcome, Task};
 use rowcall_common::{Code, Result};
 use rowcall_db::Link;
+use rowcall_proto::trace::{Summary, Traced, count};
 use rowcall_proto::v1::worker_message::Message;
 use rowcall_proto::v1::{AttemptEnded, OpenSlot, RunShard};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::compare;
+use crate::{Metrics, compare};
 
 pub(crate) type Outbox = mpsc::Sender<Message>;
 
@@ -51,18 +54,19 @@ struct Runner {
     job: String,
     links: Vec<Link>,
     plan: Option<Plan>,
+    metrics: Metrics,
     outbox: Outbox,
     progress: Arc<Progress>,
 }
 
 impl Slot {
-    pub(crate) fn open(order: OpenSlot, outbox: Outbox) -> Self {
+    pub(crate) fn open(order: OpenSlot, outbox: Outbox, metrics: Metrics) -> Self {
         let (orders, inbox) = mpsc::unbounded_channel();
         let abandoned = CancellationToken::new();
         let closing = abandoned.child_token();
         let progress = Arc::new(Progress::default());
         let links = order.databases.into_iter().map(|database| Link::new(database.into())).collect();
-        let mut runner = Runner { job: order.job, links, plan: None, outbox, progress: progress.clone() };
+        let mut runner = Runner { job: order.job, links, plan: None, metrics, outbox, progress: progress.clone() };
         let (stop, gone) = (closing.clone(), abandoned.clone());
         let task = tokio::spawn(async move {
             stop.run_until_cancelled(runner.run_shards(inbox)).await;
@@ -102,13 +106,23 @@ impl Runner {
         while let Some(order) = orders.recv().await {
             self.progress.rows.store(0, Ordering::Relaxed);
             self.progress.attempt.store(order.attempt, Ordering::Relaxed);
+            let RunShard { shard, attempt, .. } = order;
+            let attributes = vec![
+                KeyValue::new("rowcall.job", self.job.clone()),
+                count("rowcall.shard", shard),
+                count("rowcall.attempt", attempt),
+            ];
+            let span = Traced::start("shard", SpanKind::Consumer, &order.traceparent, attributes);
             let outcome = AssertUnwindSafe(self.run_shard(&order)).catch_unwind().await;
             let outcome = outcome.unwrap_or_else(|_| Err(Code::Internal.error("the worker panicked; see its log")));
             self.progress.attempt.store(0, Ordering::Relaxed);
             join_all(self.links.iter_mut().map(Link::close_unless_at_rest)).await;
-            tracing::debug!(job = self.job, attempt = order.attempt, "attempt ended");
+            let summary = Summary::of(&outcome);
+            span.end_attempt(&summary);
+            self.metrics.attempt_ended(&summary);
+            tracing::debug!(job = self.job, shard, attempt, outcome = summary.outcome(), "attempt ended");
             let outcome = serde_json::to_vec(&outcome).unwrap_or_default();
-            if self.outbox.send(Message::Ended(AttemptEnded { attempt: order.attempt, outcome })).await.is_err() {
+            if self.outbox.send(Message::Ended(AttemptEnded { attempt, outcome })).await.is_err() {
                 return;
             }
         }

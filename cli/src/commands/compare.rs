@@ -9,6 +9,7 @@ use super::database;
 use super::flags::{self, LoadFlags, RowFlags};
 use crate::Exit;
 use crate::follow::{self, RunArguments, Start};
+use crate::remote::Remote;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -86,9 +87,9 @@ enum MethodFlag {
     Hash,
 }
 
-pub async fn run(arguments: Arguments, url: Option<&str>) -> Result<Exit> {
+pub async fn run(arguments: Arguments, remote: Option<&Remote>) -> Result<Exit> {
     let start = arguments.spec().map(|spec| Start::Submit(Box::new(spec)));
-    follow::run(start, arguments.run, url).await
+    follow::run(start, arguments.run, remote).await
 }
 
 impl Arguments {

@@ -16,6 +16,7 @@ use super::flags::FormatFlag;
 use crate::Exit;
 use crate::cluster::{Needs, with_client};
 use crate::output::{Format, databases, terminal};
+use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -98,16 +99,16 @@ struct PasswordFlags {
     no_password: bool,
 }
 
-pub async fn run(command: Command, coordinator: Option<&str>) -> Result<Exit> {
+pub async fn run(command: Command, remote: Option<&Remote>) -> Result<Exit> {
     let needs = Needs::Store;
     let switch = |enabled| Change { enabled: Some(enabled), ..Change::default() };
     let edit = async |named: Named, change: Change, done: &str| {
-        named.print(done, &with_client(coordinator, needs, async |c| c.edit_database(&named.name, change).await).await?)
+        named.print(done, &with_client(remote, needs, async |c| c.edit_database(&named.name, change).await).await?)
     };
     match command {
         Command::Add { named, url, settings } => {
             let change = settings.change(&named.name, Some(url))?;
-            let entry = with_client(coordinator, needs, async |c| c.add_database(&named.name, change).await).await?;
+            let entry = with_client(remote, needs, async |c| c.add_database(&named.name, change).await).await?;
             named.print("Added", &entry)
         }
         Command::Edit { named, url, settings } => {
@@ -117,25 +118,25 @@ pub async fn run(command: Command, coordinator: Option<&str>) -> Result<Exit> {
         Command::Disable(named) => edit(named, switch(false), "Disabled").await,
         Command::Enable(named) => edit(named, switch(true), "Enabled").await,
         Command::Remove(named) => {
-            let entry = with_client(coordinator, needs, async |c| c.remove_database(&named.name).await).await?;
+            let entry = with_client(remote, needs, async |c| c.remove_database(&named.name).await).await?;
             named.print("Removed", &entry)
         }
         Command::List(FormatFlag { format }) => {
-            let entries = with_client(coordinator, needs, async |c| c.databases().await).await?;
+            let entries = with_client(remote, needs, async |c| c.databases().await).await?;
             match format {
                 Format::Text => terminal::print(&databases::list(&entries)),
                 Format::Json => terminal::print_json(&entries),
             }
         }
-        Command::Test { database, format } => test(&database, format.format, coordinator).await,
+        Command::Test { database, format } => test(&database, format.format, remote).await,
     }?;
     Ok(Exit::Success)
 }
 
-async fn test(argument: &str, format: Format, coordinator: Option<&str>) -> Result<()> {
+async fn test(argument: &str, format: Format, remote: Option<&Remote>) -> Result<()> {
     let login = async {
         let (name, database) = database::read(argument, "database", &Environment::of_process())?;
-        with_client(coordinator, Needs::Store, async |client| client.test_database(name, database).await).await
+        with_client(remote, Needs::Store, async |client| client.test_database(name, database).await).await
     };
     let login = login.await;
     match format {

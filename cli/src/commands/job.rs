@@ -18,6 +18,7 @@ use crate::follow::{self, OutputArguments, RunArguments, Start};
 use crate::output::export::{Export, LineFormat};
 use crate::output::summary::{self, Detail};
 use crate::output::{Format, jobs, terminal, text};
+use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -119,33 +120,35 @@ pub struct DiffsArguments {
     diffs: Option<PathBuf>,
 }
 
-pub async fn run(command: Command, url: Option<&str>) -> Result<Exit> {
+pub async fn run(command: Command, remote: Option<&Remote>) -> Result<Exit> {
     let needs = Needs::Store;
     match command {
         Command::Wait { id, output } => {
-            return follow::run(Ok(Start::Await(id.job)), RunArguments { output, detach: false }, url).await;
+            return follow::run(Ok(Start::Await(id.job)), RunArguments { output, detach: false }, remote).await;
         }
-        Command::Rerun { id, run } => return follow::run(Ok(Start::Rerun(id.job)), run, url).await,
+        Command::Rerun { id, run } => return follow::run(Ok(Start::Rerun(id.job)), run, remote).await,
         Command::Recheck { id, settle, run } => {
             let start = settle.duration().map(|settle| Start::Recheck(v1::RecheckJobRequest::new(id.job, settle)));
-            return follow::run(start, run, url).await;
+            return follow::run(start, run, remote).await;
         }
         Command::List { limit, format } => {
-            with_client(url, needs, async |c| list(&c, limit, format.format).await).await
+            with_client(remote, needs, async |c| list(&c, limit, format.format).await).await
         }
-        Command::Show { id, format } => with_client(url, needs, async |c| show(&c, &id.job, format.format).await).await,
-        Command::Diffs(arguments) => with_client(url, needs, async |c| diffs(&c, arguments).await).await,
+        Command::Show { id, format } => {
+            with_client(remote, needs, async |c| show(&c, &id.job, format.format).await).await
+        }
+        Command::Diffs(arguments) => with_client(remote, needs, async |c| diffs(&c, arguments).await).await,
         Command::Report { id, format } => {
-            with_client(url, needs, async |c| report(&c, &id.job, format.format).await).await
+            with_client(remote, needs, async |c| report(&c, &id.job, format.format).await).await
         }
         Command::Cancel { id } => {
-            with_client(url, needs, async |c| show_ending(&c, &id.job, c.cancel(&id.job).await).await).await
+            with_client(remote, needs, async |c| show_ending(&c, &id.job, c.cancel(&id.job).await).await).await
         }
         Command::Pause { id } => {
-            with_client(url, needs, async |c| show_ending(&c, &id.job, c.pause(&id.job).await).await).await
+            with_client(remote, needs, async |c| show_ending(&c, &id.job, c.pause(&id.job).await).await).await
         }
         Command::Prune { jobs, older_than } => {
-            with_client(url, needs, async |c| prune(&c, jobs, &older_than).await).await
+            with_client(remote, needs, async |c| prune(&c, jobs, &older_than).await).await
         }
     }?;
     Ok(Exit::Success)

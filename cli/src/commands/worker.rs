@@ -1,9 +1,13 @@
 //! `rowcall worker`.
 
 use rowcall_common::{Code, Result};
-use rowcall_worker::Settings;
+use rowcall_proto::Role;
+use rowcall_worker::{Metrics, Settings};
 
-use crate::{Exit, cluster, signals};
+use crate::remote::Remote;
+use crate::telemetry::logs::LogFormat;
+use crate::telemetry::metrics::MetricsFlags;
+use crate::{Exit, signals};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,11 +18,24 @@ pub struct Arguments {
     /// Names this worker in the coordinator's log [default: worker-PID]
     #[arg(long)]
     name: Option<String>,
+
+    #[command(flatten)]
+    listener: MetricsFlags,
 }
 
-pub async fn run(Arguments { slots, name }: Arguments, url: Option<&str>) -> Result<Exit> {
-    let url = url.ok_or_else(|| Code::Invalid.error("a worker needs --coordinator URL, or ROWCALL_COORDINATOR"))?;
+pub async fn run(
+    Arguments { slots, name, listener }: Arguments,
+    remote: Option<&Remote>,
+    log: LogFormat,
+) -> Result<Exit> {
+    let stop = signals::listen()?;
+    let remote =
+        remote.ok_or_else(|| Code::Invalid.error("a worker needs --coordinator URL, or ROWCALL_COORDINATOR"))?;
     let name = name.unwrap_or_else(|| format!("worker-{}", std::process::id()));
-    rowcall_worker::run(cluster::dial(url).await?, Settings { name, slots }, signals::listen()?).await?;
+    let connection = remote.dial(Role::Worker)?;
+    let metrics = Metrics::default();
+    let shown = metrics.clone();
+    listener.serve(log, move || std::future::ready(Ok(shown.registry()))).await?;
+    rowcall_worker::run(connection, Settings { name, slots, metrics }, stop).await?;
     Ok(Exit::Success)
 }

@@ -47,5 +47,6 @@ impl LogFormat {
 
 /// Drivers log statements, which hold keys, and transports log frames. No setting lets those through.
 fn is_safe(event: &Metadata<'_>) -> bool {
-    event.target().starts_with("rowcall") || (event.target().starts_with("opentelemetry") && *event.level() <= Level::WARN)
+    event.target().starts_with("rowcall")
+        || (event.target().starts_with("opentelemetry") && *event.level() <= Level::WARN)
 }

@@ -34,9 +34,11 @@ impl MetricsFlags {
         let listener = TcpListener::bind(&listen).await.map_err(refused)?;
         log.announce(&format!("metrics on {}", listener.local_addr().map_err(refused)?));
         let probe = gather.clone();
-        let routes = Router::new()
-            .route("/healthz", get(move || async move { text(probe()).await.map(|_| "ok\n") }))
-            .route("/metrics", get(move || async move { text(gather()).await.map(|it| ([(CONTENT_TYPE, OPEN_METRICS)], it)) }));
+        let routes =
+            Router::new().route("/healthz", get(move || async move { text(probe()).await.map(|_| "ok\n") })).route(
+                "/metrics",
+                get(move || async move { text(gather()).await.map(|it| ([(CONTENT_TYPE, OPEN_METRICS)], it)) }),
+            );
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(())
     }

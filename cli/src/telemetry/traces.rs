@@ -32,16 +32,19 @@ impl Traces {
         let mut exporter = SpanExporter::builder().with_tonic();
         if endpoint.starts_with("https:") {
             let config = tls::trusting(setting("CERTIFICATE").map(PathBuf::from).as_deref());
-            exporter = exporter.with_tls_config(config.map_err(|error| error.within("OTEL_EXPORTER_OTLP_CERTIFICATE"))?);
+            exporter =
+                exporter.with_tls_config(config.map_err(|error| error.within("OTEL_EXPORTER_OTLP_CERTIFICATE"))?);
         }
         let exporter = exporter.build().map_err(|error| Code::Invalid.error(format!("cannot send traces: {error}")))?;
 
-        let mut resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+        let mut resource =
+            Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
         let attributes = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
         if variable("OTEL_SERVICE_NAME").is_none() && !attributes.to_string_lossy().contains("service.name=") {
             resource = resource.with_service_name(service);
         }
-        let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
+        let provider =
+            SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build();
         global::set_text_map_propagator(TraceContextPropagator::new());
         global::set_tracer_provider(provider.clone());
         Ok(Some(Self(provider)))

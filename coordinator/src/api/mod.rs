@@ -1,44 +1,24 @@
 //! The gRPC job service, and the server that offers it beside the others.
 
+mod access;
 mod databases;
+mod server;
 
-use std::io;
-use std::time::Duration;
-
+pub use access::Tokens;
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt};
+use rowcall_common::Result;
 use rowcall_common::spec::Pruning;
-use rowcall_common::{Code, Result};
-use rowcall_proto::v1::databases_server::DatabasesServer;
 use rowcall_proto::v1::job_event::Event;
-use rowcall_proto::v1::jobs_server::{Jobs, JobsServer};
+use rowcall_proto::v1::jobs_server::Jobs;
 use rowcall_proto::{status, v1};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tonic::transport::Server;
-use tonic::transport::server::Connected;
+pub use server::Server;
 use tonic::{Request, Response, Status};
 
 use crate::{Coordinator, DifferenceGroup, DifferenceQuery, JobEvent};
 
-/// Finds a peer that vanished without closing its connection.
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const DEFAULT_JOBS_PER_PAGE: u32 = 100;
 const MAX_JOBS_PER_PAGE: u32 = 1000;
-
-/// Serves clients and workers on each connection, be it a socket or a pipe in memory.
-pub async fn serve<C>(coordinator: Coordinator, connections: impl Stream<Item = io::Result<C>>) -> Result<()>
-where
-    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
-{
-    Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
-        .add_service(coordinator.workers_service())
-        .add_service(DatabasesServer::new(databases::DatabaseService(coordinator.dispatcher.clone())))
-        .add_service(JobsServer::new(JobService(coordinator)))
-        .serve_with_incoming(connections)
-        .await
-        .map_err(|error| Code::Internal.error(format!("the gRPC server failed: {error}")))
-}
 
 struct JobService(Coordinator);
 

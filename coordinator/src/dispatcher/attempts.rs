@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use rowcall_common::shard::{Outcome, Pass, Task};
 use rowcall_common::spec::Side;
 use rowcall_common::{Code, Error, Result};
+use rowcall_proto::trace::Summary;
 use rowcall_proto::v1::coordinator_message::Message as Order;
 use rowcall_proto::v1::worker_message::Message;
 use rowcall_proto::v1::{AttemptEnded, Hello, OpenSlot, RunShard};
@@ -27,8 +28,15 @@ impl Dispatcher {
         if self.workers.remove(&worker).is_some() {
             tracing::info!(worker, "worker left");
             self.slot_plans.retain(|(owner, _), _| *owner != worker);
+            self.telemetry.attempts_lost(Code::WorkerLost, |(owner, _)| owner == worker);
             self.scheduler.worker_left(worker, Instant::now());
         }
+    }
+
+    /// Returns how many attempts are still under way.
+    pub(crate) fn drain_workers(&mut self) -> usize {
+        self.workers.keys().for_each(|worker| self.scheduler.drain(*worker));
+        self.running_attempts()
     }
 
     pub(crate) fn worker_said(&mut self, worker: WorkerId, message: Message) -> Result<()> {
@@ -79,7 +87,8 @@ impl Dispatcher {
     ) -> Result<()> {
         let doubts = self.prepare_units(job, work)?;
         let number = self.run(job)?.number;
-        let (shard, first_in_run) = self.store.start_shard(work.shard, number)?;
+        let (shard, shard_number, first_in_run) = self.store.start_shard(work.shard, number)?;
+        let traceparent = self.observe_attempt(job, attempt, place, shard_number, work)?;
         let has_plan = self.slot_plans.insert(place, work.plan) == Some(work.plan);
         let run = self.run(job)?;
         run.progress.shards.run += u64::from(first_in_run);
@@ -90,6 +99,8 @@ impl Dispatcher {
         let order = RunShard {
             slot: place.1,
             doubts,
+            shard: shard_number,
+            traceparent,
             attempt,
             plan: if has_plan { Vec::new() } else { plan.json.clone() },
             task: serde_json::to_vec(&task).map_err(|error| Code::Internal.error(error))?,
@@ -116,11 +127,8 @@ impl Dispatcher {
             Err(error) => Some(error.clone()),
         };
         self.scheduler.attempt_ended(worker, ended.attempt, error_of, Instant::now());
+        self.telemetry.attempt_ended(ended.attempt, &Summary::of(&outcome));
         let run = self.run(job)?;
-        for (side, error) in work.targets.iter().filter_map(|side| Some((side, error_of(*side)?))) {
-            let target = &run.spec.databases[*side].label;
-            tracing::info!(job = run.id, attempt = ended.attempt, target, code = ?error.code, sqlstate = error.sqlstate, "attempt failed");
-        }
 
         let Ok(outcome) = outcome else { return Ok(()) };
         let Some(plan) = run.plans.get_mut(&work.plan) else { return Ok(()) };

@@ -41,6 +41,7 @@ pub(super) struct Run {
 
 pub(super) struct LivePlan {
     pub json: Vec<u8>,
+    pub table: String,
     pub keys_straddle_shards: bool,
     pub strategy: Strategy,
 }
@@ -176,7 +177,7 @@ impl Dispatcher {
         let (shards, differences) = self.store.shard_counts(key, number)?;
         let progress = Progress { planning: true, shards, differences, ..Progress::default() };
         self.store.save_progress(key, &progress)?;
-        tracing::info!(job = job.id, run = number, "job started");
+        self.observe_run(key, &job.id, number)?;
         let run = Run {
             id: job.id,
             deadline: job.spec.limits.max_duration.and_then(|limit| Instant::now().checked_add(limit)),
@@ -222,7 +223,12 @@ impl Dispatcher {
     /// Call before any of the plan's shards is queued.
     pub(crate) fn adopt_plan(&mut self, job: JobKey, key: PlanKey, plan: &Plan) -> Result<()> {
         let json = serde_json::to_vec(plan).map_err(|error| Code::Internal.error(error))?;
-        let live = LivePlan { json, keys_straddle_shards: plan.keys_straddle_shards(), strategy: Strategy::new(plan) };
+        let live = LivePlan {
+            json,
+            table: plan.source().table.name.to_string(),
+            keys_straddle_shards: plan.keys_straddle_shards(),
+            strategy: Strategy::new(plan),
+        };
         self.run(job)?.plans.insert(key, live);
         Ok(())
     }
@@ -271,7 +277,7 @@ impl Dispatcher {
     }
 
     pub(super) fn end_job(&mut self, key: JobKey) -> Result<()> {
-        let Some(Run { id, error, ending, progress, lock, .. }) = self.runs.remove(&key) else { return Ok(()) };
+        let Some(Run { error, ending, progress, lock, .. }) = self.runs.remove(&key) else { return Ok(()) };
         let (unstored, endings, cause) = (self.handle.unstored_errors.clone(), self.endings.clone(), error.clone());
         self.after_commit.push(Box::new(move |committed| {
             if let Err(failure) = committed {
@@ -283,7 +289,7 @@ impl Dispatcher {
         self.store.end_run(key, ending, error.as_ref())?;
         let report = report::build(&self.store, self.store.job(key)?)?;
         let differences = report.results.iter().map(|result| result.counts.differences()).sum();
-        tracing::info!(job = id, verdict = ?report.verdict, differences, "job ended");
+        self.telemetry.run_ended(key, &report, differences);
         self.store.save_progress(key, &Progress { planning: false, shards: report.shards, differences, ..progress })?;
         self.store.save_verdict(key, report.verdict)
     }

@@ -3,8 +3,10 @@
 
 mod attempts;
 mod jobs;
+mod metrics;
 mod settling;
 mod strategy;
+mod telemetry;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,6 +15,7 @@ use std::time::{Duration, Instant};
 use jobs::Run;
 use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::coordinator_message::Message as Order;
+use telemetry::Telemetry;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::config::ConfigFile;
@@ -47,6 +50,7 @@ pub(crate) struct Dispatcher {
     handle: Handle,
     runtime: tokio::runtime::Handle,
     scheduler: Scheduler,
+    telemetry: Telemetry,
     runs: HashMap<JobKey, Run>,
     workers: HashMap<WorkerId, mpsc::UnboundedSender<Order>>,
     last_worker: WorkerId,
@@ -122,6 +126,7 @@ impl Dispatcher {
             handle: handle.clone(),
             runtime: tokio::runtime::Handle::current(),
             scheduler: Scheduler::default(),
+            telemetry: Telemetry::default(),
             runs: HashMap::new(),
             workers: HashMap::new(),
             last_worker: 0,
@@ -180,6 +185,7 @@ impl Dispatcher {
             }
             Command::CloseSlot { worker, slot } => {
                 self.slot_plans.remove(&(worker, slot));
+                self.telemetry.attempts_lost(Code::Cancelled, |place| place == (worker, slot));
                 self.order(worker, Order::CloseSlot(slot));
             }
             Command::Fail(job, failure) => self.fail_unit(job, &failure)?,

@@ -73,7 +73,10 @@ impl Dispatcher {
         let attributes = vec![
             KeyValue::new("rowcall.job", run.id.clone()),
             KeyValue::new("rowcall.run", run.number),
-            KeyValue::new("rowcall.table", run.plans.get(&work.plan).map(|plan| plan.table.clone()).unwrap_or_default()),
+            KeyValue::new(
+                "rowcall.table",
+                run.plans.get(&work.plan).map(|plan| plan.table.clone()).unwrap_or_default(),
+            ),
             KeyValue::new("rowcall.targets", work.targets.iter().map(label).collect::<Vec<_>>().join(",")),
             count("rowcall.shard", shard),
             count("rowcall.attempt", attempt),

@@ -13,6 +13,7 @@ CREATE TABLE jobs (
     survey TEXT, -- Survey
     progress TEXT NOT NULL, -- Progress
     run INTEGER NOT NULL,
+    trace TEXT NOT NULL DEFAULT '', -- the traceparent of its root span
     stop_requested TEXT, -- the JobState that another process wants it to end in
     idempotency_key TEXT UNIQUE,
     submitted TEXT NOT NULL, -- Timestamp, as are the next two

@@ -148,6 +148,15 @@ impl Store {
         self.discard_uncounted_differences(key)
     }
 
+    /// Empty if the job has not been traced.
+    pub(crate) fn trace(&self, key: JobKey) -> Result<String> {
+        self.row("SELECT trace FROM jobs WHERE key = ?", [key], |row| row.get(0))
+    }
+
+    pub(crate) fn save_trace(&self, key: JobKey, traceparent: &str) -> Result<()> {
+        self.write("UPDATE jobs SET trace = ? WHERE key = ?", (traceparent, key)).map(drop)
+    }
+
     pub(crate) fn save_verdict(&self, key: JobKey, verdict: Verdict) -> Result<()> {
         self.write("UPDATE jobs SET verdict = ? WHERE key = ?", params![Json(verdict), key]).map(drop)
     }

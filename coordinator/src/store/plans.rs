@@ -149,8 +149,10 @@ impl Store {
     }
 
     /// Notes that this run executes the shard. Returns it, and whether that is news.
-    pub(crate) fn start_shard(&self, key: ShardKey, run: i64) -> Result<(Shard, bool)> {
+    pub(crate) fn start_shard(&self, key: ShardKey, run: i64) -> Result<(Shard, u64, bool)> {
         let first = self.write("UPDATE shards SET run = ?1 WHERE key = ?2 AND run IS NOT ?1", [run, key])? > 0;
-        Ok((self.row("SELECT shard FROM shards WHERE key = ?", [key], |row| json(row, "shard"))?, first))
+        self.row("SELECT shard, number FROM shards WHERE key = ?", [key], |row| {
+            Ok((json(row, "shard")?, row.get::<_, i64>("number")? as u64, first))
+        })
     }
 }

@@ -58,6 +58,11 @@ pub fn accept(database: Database) -> Result<Database> {
     address.into_database(database.label, secrets)
 }
 
+/// False for a URL that [`accept`] refuses.
+pub fn names_socket(url: &str) -> bool {
+    parse_complete(url).is_ok_and(|(address, _)| address.hosts.iter().any(Host::is_socket))
+}
+
 fn parse_complete(url: &str) -> Result<(Address, Parameters)> {
     let (engine, parameters) = url::parse(url)?;
     if let Some(key) = Key::FILES.into_iter().find(|key| parameters.get(*key).is_some()) {
