@@ -96,7 +96,7 @@ need_rust() {
 # need_python_tool PROGRAM REQUIREMENT...: installs it from PyPI, in a virtual environment of its own.
 need_python_tool() {
     local venv=$cache/$1
-    if ! grep -qsxF "$2" "$venv/requirement"; then
+    if ! grep -qsxF "${*:2}" "$venv/requirement"; then
         need python3 python3
         local pip=(python3 -m pip)
         if ! "${pip[@]}" --version &>/dev/null; then
@@ -108,7 +108,7 @@ need_python_tool() {
         fi
         python3 -m venv --without-pip "$venv"
         "${pip[@]}" --python "$venv/bin/python" install --quiet --disable-pip-version-check "${@:2}" >&2
-        echo "$2" >"$venv/requirement"
+        echo "${*:2}" >"$venv/requirement"
     fi
     PATH=$PATH:$venv/bin
 }
