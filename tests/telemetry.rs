@@ -40,7 +40,16 @@ fn a_job_and_its_rerun_are_one_tree_across_processes_and_nothing_shows_a_key_val
     let collector = Collector::start();
     let variables = [(ENDPOINT, &*collector.url), ("ROWCALL_LOG_FORMAT", "json"), ("RUST_LOG", "trace")];
     let cluster = Cluster::start_on(Rowcall::new(), 1, &variables);
-    let job = cluster.submit(&[&source.url(), &target.url(), "--shard-rows", "100", "--where", "amount::int > 0"]);
+    let job = cluster.submit(&[
+        &source.url(),
+        &target.url(),
+        "--shard-rows",
+        "100",
+        "--settle",
+        "0",
+        "--where",
+        "amount::int > 0",
+    ]);
     let state = || cluster.client.job("show", &job).json().run().report()["state"].clone();
     wait_until("the first run ends", || state() == "finished");
     set_last("2");
@@ -95,7 +104,7 @@ fn metrics_show_the_shards_that_wait_and_then_what_was_done() {
     let (source, target) = drifted_pair();
     let mut cluster = Cluster::start(0);
     let address = announced(&mut cluster.coordinator, "metrics on");
-    let job = cluster.submit(&[&source.url(), &target.url(), "--shard-rows", "100"]);
+    let job = cluster.submit(&[&source.url(), &target.url(), "--shard-rows", "100", "--settle", "0"]);
     let waiting = ["rowcall_pending_shards 10", "rowcall_running_shards 0", "rowcall_jobs 1", "rowcall_workers 0"];
     wait_until("ten shards wait", || lacking(&address, &waiting).is_empty());
 
@@ -126,7 +135,18 @@ fn on_sigterm_a_coordinator_fails_health_checks_and_stores_the_running_attempt_a
         let reply = grpc::call::<HealthCheckResponse>(&cluster.url, "/grpc.health.v1.Health/Check", None);
         reply.unwrap().unwrap().status()
     };
-    let flags = ["--where", &gate.filter(), "--ignore", "held", "--shard-rows", "100", "--max-connections", "2"];
+    let flags = [
+        "--where",
+        &gate.filter(),
+        "--ignore",
+        "held",
+        "--shard-rows",
+        "100",
+        "--settle",
+        "0",
+        "--max-connections",
+        "2",
+    ];
     let job = cluster.submit(&[&[source.url().as_str(), &target.url()], &flags[..]].concat());
     wait_until("a query waits at the gate", || gate.has_waiting_query());
     assert_eq!(health(), ServingStatus::Serving);
