@@ -7,9 +7,9 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
@@ -19,13 +19,13 @@ databases, database_services = grpc.protos_and_services("rowcall/v1/databases.pr
 TOKEN = [("authorization", f"Bearer {os.environ['ROWCALL_TOKEN']}")]
 
 
-def call(method: Callable[..., Any], request: Any) -> Any:
+def call(method: Callable[..., Message], request: Message) -> Message:
     reply = method(request, metadata=TOKEN)
     print(reply)
     return reply
 
 
-def refusal(method: Callable[..., Any], request: Any) -> tuple[grpc.StatusCode, dict[str, Any]]:
+def refusal(method: Callable[..., Message], request: Message) -> tuple[grpc.StatusCode, dict[str, Message]]:
     try:
         call(method, request)
     except grpc.RpcError as error:
