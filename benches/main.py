@@ -11,9 +11,10 @@ from pathlib import Path
 import cluster
 import compare
 import mariadb
+import report
 from harness import Bench, Failure, Line, Scenario, duration, log
 
-SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS, **cluster.SCENARIOS, **mariadb.SCENARIOS}
+SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS, **cluster.SCENARIOS, **mariadb.SCENARIOS, **report.SCENARIOS}
 
 
 def positive(text: str) -> int:

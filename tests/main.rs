@@ -10,6 +10,7 @@ mod live;
 mod load;
 mod mysql;
 mod opengauss;
+mod pages;
 mod pgbouncer;
 mod properties;
 mod recovery;

@@ -64,6 +64,11 @@ impl Client {
         self.answer(self.jobs.clone().get_report(v1::GetReportRequest { job: job.into() }).await)?.try_into()
     }
 
+    pub async fn render(&self, job: &str, format: v1::ReportFormat) -> Result<String> {
+        let request = v1::RenderReportRequest { job: job.into(), format: format.into() };
+        Ok(self.answer(self.jobs.clone().render_report(request).await)?.text)
+    }
+
     pub async fn differences(&self, request: v1::ListDifferencesRequest) -> Result<v1::ListDifferencesResponse> {
         self.answer(self.jobs.clone().list_differences(request).await)
     }

@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::Verdict;
 use rowcall_common::{Code, Result};
 
-use crate::commands::{compare, coordinator, db, job, worker};
+use crate::commands::{compare, completions, coordinator, db, job, worker};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -27,6 +27,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Proves that copies of a database hold the same rows.
 #[derive(Parser)]
 #[command(name = "rowcall", version, max_term_width = 110)]
+#[command(after_help = "\
+Examples:
+  rowcall compare postgres://db1/shop postgres://db2/shop
+  rowcall job report e765 --format html > sign-off.html")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -46,14 +50,23 @@ enum Command {
     Compare(Box<compare::Arguments>),
     /// List, follow, cancel and rerun jobs, and read their results
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  rowcall job list\n  rowcall job report e765 --format html > sign-off.html")]
     Job(job::Command),
     /// Give databases names, for jobs to use in place of URLs
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  rowcall db add main postgres://app@db1/shop\n  rowcall db test main")]
     Db(db::Command),
     /// Serve the API, and hand shards to workers
+    #[command(after_help = "\
+Examples:
+  rowcall coordinator
+  rowcall coordinator --listen 0.0.0.0:7460 --tls-cert cert.pem --tls-key key.pem")]
     Coordinator(coordinator::Arguments),
     /// Run a coordinator's shards
+    #[command(after_help = "Examples:\n  rowcall worker --coordinator http://127.0.0.1:7460 --slots 4")]
     Worker(worker::Arguments),
+    /// Print a shell's completion script
+    Completions(completions::Arguments),
 }
 
 #[derive(Clone, Copy)]
@@ -114,6 +127,7 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
         Command::Job(command) => job::run(command, remote).await,
         Command::Db(command) => db::run(command, remote).await,
         Command::Coordinator(arguments) => coordinator::run(arguments, flags.mesh, log_format).await,
+        Command::Completions(arguments) => completions::run(arguments),
         Command::Worker(arguments) => worker::run(arguments, remote, log_format).await,
     }
 }

@@ -11,6 +11,7 @@ pub mod row;
 pub mod schema;
 pub mod shard;
 pub mod spec;
+pub mod text;
 pub mod value;
 pub mod window;
 

@@ -3,6 +3,7 @@
 pub mod api;
 mod config;
 mod dispatcher;
+mod pages;
 mod planner;
 mod prune;
 mod recheck;
@@ -149,6 +150,15 @@ impl Coordinator {
     }
 
     pub async fn report(&self, job: &str) -> Result<Report> {
+        self.read_whole_job(job, report::build).await
+    }
+
+    /// Reads on one snapshot, in which a job whose process is gone is interrupted.
+    async fn read_whole_job<T: Send + 'static>(
+        &self,
+        job: &str,
+        read: impl FnOnce(&Store, store::JobRow) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.read_job(job, |this, store, key| {
             let interrupted = this.true_status(store, store.status(key)?)?.state == JobState::Interrupted;
             store.snapshot(|store| {
@@ -163,7 +173,7 @@ impl Coordinator {
                         .get(&key)
                         .cloned();
                 }
-                report::build(store, job)
+                read(store, job)
             })
         })
         .await

@@ -3,6 +3,7 @@
 mod access;
 mod error;
 mod field;
+mod literal;
 mod registry;
 mod report;
 mod results;

@@ -21,6 +21,7 @@ use crate::remote::Remote;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Give a database a name, and store its password sealed
+    #[command(after_help = "Examples:\n  rowcall db add main postgres://app@db1/shop")]
     Add {
         #[command(flatten)]
         named: Named,
@@ -30,6 +31,7 @@ pub enum Command {
         settings: Settings,
     },
     /// Change a database's URL, password, schema or description
+    #[command(after_help = "Examples:\n  rowcall db edit main --schema sales")]
     Edit {
         #[command(flatten)]
         named: Named,
@@ -40,8 +42,10 @@ pub enum Command {
         settings: Settings,
     },
     /// List the registered databases, and those of rowcall.yaml
+    #[command(after_help = "Examples:\n  rowcall db list --format json")]
     List(FormatFlag),
     /// Log in once, and report the engine, version, mode, TLS and latency
+    #[command(after_help = "Examples:\n  rowcall db test main\n  rowcall db test mysql://app@db2/shop")]
     Test {
         /// A name or a URL
         database: String,
@@ -49,10 +53,13 @@ pub enum Command {
         format: FormatFlag,
     },
     /// Refuse new jobs and reruns that use a database
+    #[command(after_help = "Examples:\n  rowcall db disable main")]
     Disable(Named),
     /// Allow them again
+    #[command(after_help = "Examples:\n  rowcall db enable main")]
     Enable(Named),
     /// Forget a database and its password
+    #[command(after_help = "Examples:\n  rowcall db remove main")]
     Remove(Named),
 }
 

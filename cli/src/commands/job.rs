@@ -23,6 +23,7 @@ use crate::remote::Remote;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List jobs, newest first
+    #[command(after_help = "Examples:\n  rowcall job list --limit 5")]
     List {
         /// At most this many
         #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
@@ -31,6 +32,7 @@ pub enum Command {
         format: FormatFlag,
     },
     /// Show a job's state and progress
+    #[command(after_help = "Examples:\n  rowcall job show e765 --format json")]
     Show {
         #[command(flatten)]
         id: JobId,
@@ -38,6 +40,7 @@ pub enum Command {
         format: FormatFlag,
     },
     /// Wait for a job to end, then report and exit as its own command would. Ctrl-C does not cancel it
+    #[command(after_help = "Examples:\n  rowcall job wait e765 --diffs differences.csv")]
     Wait {
         #[command(flatten)]
         id: JobId,
@@ -45,25 +48,37 @@ pub enum Command {
         output: OutputArguments,
     },
     /// Print every difference that a job found
+    #[command(after_help = "\
+Examples:
+  rowcall job diffs e765 --table orders --target replica
+  rowcall job diffs e765 --diffs differences.csv")]
     Diffs(DiffsArguments),
     /// Print a job's whole report
+    #[command(after_help = "\
+Examples:
+  rowcall job report e765 --format html > sign-off.html
+  rowcall job report e765 --format junit > rowcall.xml")]
     Report {
         #[command(flatten)]
         id: JobId,
-        #[command(flatten)]
-        format: FormatFlag,
+        /// How to print it
+        #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+        format: ReportFormat,
     },
     /// Cancel a job, and wait until its queries have stopped
+    #[command(after_help = "Examples:\n  rowcall job cancel e765")]
     Cancel {
         #[command(flatten)]
         id: JobId,
     },
     /// Let a job end the shards that it has begun and start no more. `job resume` goes on
+    #[command(after_help = "Examples:\n  rowcall job pause e765")]
     Pause {
         #[command(flatten)]
         id: JobId,
     },
     /// Delete jobs, with their reports and differences
+    #[command(after_help = "Examples:\n  rowcall job prune --older-than 7d\n  rowcall job prune e765")]
     Prune {
         /// These jobs, whatever their age
         #[arg(value_name = "JOB", conflicts_with = "older_than")]
@@ -73,6 +88,7 @@ pub enum Command {
         older_than: String,
     },
     /// Read again only the keys that differed, as a new job
+    #[command(after_help = "Examples:\n  rowcall job recheck e765")]
     Recheck {
         #[command(flatten)]
         id: JobId,
@@ -83,12 +99,22 @@ pub enum Command {
     },
     /// Finish a job by reading only the shards that are not done
     #[command(visible_alias = "resume")]
+    #[command(after_help = "Examples:\n  rowcall job rerun e765")]
     Rerun {
         #[command(flatten)]
         id: JobId,
         #[command(flatten)]
         run: RunArguments,
     },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+    Html,
+    Markdown,
+    Junit,
 }
 
 #[derive(clap::Args)]
@@ -138,9 +164,7 @@ pub async fn run(command: Command, remote: Option<&Remote>) -> Result<Exit> {
             with_client(remote, needs, async |c| show(&c, &id.job, format.format).await).await
         }
         Command::Diffs(arguments) => with_client(remote, needs, async |c| diffs(&c, arguments).await).await,
-        Command::Report { id, format } => {
-            with_client(remote, needs, async |c| report(&c, &id.job, format.format).await).await
-        }
+        Command::Report { id, format } => with_client(remote, needs, async |c| report(&c, &id.job, format).await).await,
         Command::Cancel { id } => {
             with_client(remote, needs, async |c| show_ending(&c, &id.job, c.cancel(&id.job).await).await).await
         }
@@ -170,8 +194,16 @@ async fn show(client: &Client, job: &str, format: Format) -> Result<()> {
     }
 }
 
-async fn report(client: &Client, job: &str, format: Format) -> Result<()> {
-    summary::print(client, &client.report(job).await?, format, Detail::Whole).await
+async fn report(client: &Client, job: &str, format: ReportFormat) -> Result<()> {
+    let summary = async |format| summary::print(client, &client.report(job).await?, format, Detail::Whole).await;
+    let document = async |format| terminal::print(&client.render(job, format).await?);
+    match format {
+        ReportFormat::Text => summary(Format::Text).await,
+        ReportFormat::Json => summary(Format::Json).await,
+        ReportFormat::Html => document(v1::ReportFormat::Html).await,
+        ReportFormat::Markdown => document(v1::ReportFormat::Markdown).await,
+        ReportFormat::Junit => document(v1::ReportFormat::Junit).await,
+    }
 }
 
 async fn diffs(client: &Client, DiffsArguments { id, table, target, format, diffs }: DiffsArguments) -> Result<()> {

@@ -1,6 +1,7 @@
 //! One file for each subcommand, and the flags that they share.
 
 pub mod compare;
+pub mod completions;
 pub mod coordinator;
 mod database;
 pub mod db;

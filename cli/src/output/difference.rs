@@ -1,13 +1,9 @@
 //! One difference as a line for a person.
 
+use rowcall_proto::v1::Difference;
 use rowcall_proto::v1::difference::Kind;
-use rowcall_proto::v1::{ColumnChange, Difference, Value};
 
-use super::text::{count, printable};
-
-/// How many characters of a changed value to show, and how many of those precede the first that differs.
-const EXCERPT_CHARS: usize = 40;
-const LEAD_CHARS: usize = 12;
+use super::text::printable;
 
 pub fn kind(difference: &Difference) -> &'static str {
     match difference.kind() {
@@ -21,43 +17,20 @@ pub fn kind(difference: &Difference) -> &'static str {
 
 /// Such as `changed  id=7  amount: 1.23 → 1.49`.
 pub fn line(difference: &Difference, columns: &[String], with_values: bool) -> String {
-    let key = columns.iter().zip(&difference.key).map(|(name, value)| format!("{name}={}", literal(value, None)));
+    let key = columns.iter().zip(&difference.key).map(|(name, value)| format!("{name}={}", value.literal(None)));
     let changes = difference.columns.iter().map(|change| {
         let name = &columns[change.column as usize];
-        values(change).filter(|_| with_values).map_or_else(|| name.clone(), |values| format!("{name}: {values}"))
+        let values = change.excerpts().filter(|_| with_values);
+        values.map_or_else(|| name.clone(), |[source, target]| format!("{name}: {source} → {target}"))
     });
     let (key, changes) = (key.collect::<Vec<_>>().join(" "), changes.collect::<Vec<_>>().join(", "));
     printable(format!("{:7}  {key}  {changes}", kind(difference)).trim_end()).into_owned()
 }
 
-fn values(change: &ColumnChange) -> Option<String> {
-    let (source, target) = (change.source.as_ref()?, change.target.as_ref()?);
-    let shared = source.text().chars().zip(target.text().chars()).take_while(|(a, b)| a == b).count();
-    let skip = if shared < EXCERPT_CHARS { 0 } else { shared - LEAD_CHARS };
-    Some(format!("{} → {}", literal(source, Some(skip)), literal(target, Some(skip))))
-}
-
-/// Quotes all but numbers, so that NULL, '' and blanks can be told apart.
-fn literal(value: &Value, excerpt_from: Option<usize>) -> String {
-    let Some(whole) = &value.text else { return "NULL".into() };
-    let mut text = whole.clone();
-    if let Some(skip) = excerpt_from {
-        let mut chars = whole.chars().skip(skip);
-        text = (skip > 0).then_some('…').into_iter().chain(chars.by_ref().take(EXCERPT_CHARS)).collect();
-        if chars.next().is_some() || value.shortened.is_some() {
-            text.push('…');
-        }
-    }
-    let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
-    let text = if is_number { text } else { format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")) };
-    match &value.shortened {
-        Some(whole) => format!("{text} ({}, md5 {:.8})", count(whole.length, "byte"), whole.md5),
-        None => text,
-    }
-}
-
 #[cfg(test)]
 pub mod tests {
+    use rowcall_proto::v1::{ColumnChange, Value};
+
     use super::*;
 
     pub fn value(text: Option<&str>) -> Value {

@@ -1,41 +1,10 @@
 //! Numbers, names and tables as a person reads them.
 
-use std::borrow::Cow;
-
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
-use indicatif::HumanCount;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rowcall_common::report::{ShardCounts, Verdict};
-
-/// Escapes whatever could steer a terminal, reorder a line or hide from the eye.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_unseen) {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for c in text.chars() {
-        if is_unseen(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    escaped.into()
-}
-
-fn is_unseen(c: char) -> bool {
-    let is_format = matches!(
-        c,
-        '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}'
-    );
-    is_format || c.is_control() || (c.is_whitespace() && c != ' ')
-}
-
-pub fn number(n: u64) -> String {
-    HumanCount(n).to_string()
-}
-
-/// Such as "1 row" and "1,000 rows".
-pub fn count(n: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
-}
+pub use rowcall_common::text::{count, number, printable};
 
 /// Such as "a, b and 3 more".
 pub fn some_of(items: &[String], limit: usize) -> String {
@@ -90,14 +59,4 @@ pub fn header(titles: &[&str]) -> Vec<String> {
 pub fn fields(fields: Vec<(&str, String)>) -> String {
     let rows: Vec<_> = fields.into_iter().map(|(name, text)| vec![style(name).dim().to_string(), text]).collect();
     table(&rows, &[])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_and_invisible_characters_are_escaped_and_other_scripts_are_not() {
-        assert_eq!(printable("\x1b[2Ja\r\n\u{202e}\u{a0}订单 é"), r"\u{1b}[2Ja\r\n\u{202e}\u{a0}订单 é");
-    }
 }

@@ -48,6 +48,11 @@ impl Layout {
         if self.keyless { &[] } else { &self.columns[..self.key_len()] }
     }
 
+    /// What a difference's key and changes refer to. Without values, a keyless row is known by its hash.
+    pub fn columns_of_differences(&self, no_values: bool) -> Vec<String> {
+        if self.keyless && no_values { vec!["row_md5".to_owned()] } else { self.columns.clone() }
+    }
+
     pub(super) fn tolerances(&self, tolerances: &Tolerances, members: &[Member]) -> Result<Vec<ColumnTolerances>> {
         let for_column = |(place, name): (usize, &String)| {
             let tolerances =

@@ -42,13 +42,18 @@ impl Tokens {
         }
     }
 
+    pub(crate) fn is_of(&self, role: Role, token: &str) -> bool {
+        // Hashes are compared, so that the time does not show a token's length either.
+        Sha256::digest(self.of(role).expose_secret())[..].ct_eq(&Sha256::digest(token)[..]).into()
+    }
+
     fn admit(&self, request: &Request) -> Result<(), Status> {
         let Some(needed) = role_for(request.uri().path()) else { return Ok(()) };
-        // Hashes are compared, so that the time does not show a token's length either.
-        let presented = Sha256::digest(bearer(request).unwrap_or_default());
-        let holds = |role| bool::from(Sha256::digest(self.of(role).expose_secret())[..].ct_eq(&presented[..]));
         let fix = format!("this call needs the coordinator's {}", needed.variable());
-        match [Role::Client, Role::Worker].into_iter().find(|role| holds(*role)) {
+        match [Role::Client, Role::Worker]
+            .into_iter()
+            .find(|role| self.is_of(*role, bearer(request).unwrap_or_default()))
+        {
             Some(role) if role == needed => Ok(()),
             Some(_) => {
                 let error = Code::Denied.error(format!("the token is for the other role; {fix}"));

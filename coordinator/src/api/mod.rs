@@ -50,6 +50,12 @@ impl Jobs for JobService {
         Ok(Response::new(report.into()))
     }
 
+    async fn render_report(&self, request: Request<v1::RenderReportRequest>) -> Reply<v1::RenderReportResponse> {
+        let request = request.into_inner();
+        let text = self.0.render(&request.job, request.format()).await.map_err(status)?;
+        Ok(Response::new(v1::RenderReportResponse { text }))
+    }
+
     async fn list_differences(
         &self,
         request: Request<v1::ListDifferencesRequest>,

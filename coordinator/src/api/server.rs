@@ -28,7 +28,7 @@ pub struct Server(transport::Server);
 
 impl Server {
     pub fn new(tls: Option<Identity>) -> Result<Self> {
-        let server = transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE_INTERVAL));
+        let server = transport::Server::builder().accept_http1(true).http2_keepalive_interval(Some(KEEPALIVE_INTERVAL));
         let Some(identity) = tls else { return Ok(Self(server)) };
         let config = ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT);
         server.tls_config(config).map(Self).map_err(|error| {
@@ -60,15 +60,16 @@ impl Server {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
         };
+        let tokens = Arc::new(tokens);
+        let pages = crate::pages::live::routes(coordinator.clone(), tokens.clone());
         let services = Routes::new(health)
             .add_service(reflection().build_v1().map_err(failed)?)
             .add_service(reflection().build_v1alpha().map_err(failed)?)
             .add_service(coordinator.workers_service())
             .add_service(DatabasesServer::new(DatabaseService(coordinator.clone())))
             .add_service(JobsServer::new(JobService(coordinator)));
-        let checked =
-            services.into_axum_router().layer(axum::middleware::from_fn_with_state(Arc::new(tokens), access::check));
-        self.0.add_routes(checked.into()).serve_with_incoming(connections).await.map_err(failed)
+        let checked = services.into_axum_router().layer(axum::middleware::from_fn_with_state(tokens, access::check));
+        self.0.add_routes(checked.merge(pages).into()).serve_with_incoming(connections).await.map_err(failed)
     }
 }
 

@@ -53,6 +53,7 @@ pub(crate) struct Dispatcher {
     telemetry: Telemetry,
     runs: HashMap<JobKey, Run>,
     workers: HashMap<WorkerId, mpsc::UnboundedSender<Order>>,
+    pub roster: std::collections::BTreeMap<WorkerId, crate::pages::live::JoinedWorker>,
     last_worker: WorkerId,
     /// The plan that each slot has been sent.
     slot_plans: HashMap<(WorkerId, SlotId), PlanKey>,
@@ -129,6 +130,7 @@ impl Dispatcher {
             telemetry: Telemetry::default(),
             runs: HashMap::new(),
             workers: HashMap::new(),
+            roster: Default::default(),
             last_worker: 0,
             slot_plans: HashMap::new(),
             rows_in_flight: HashMap::new(),

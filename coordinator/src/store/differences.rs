@@ -140,8 +140,7 @@ impl Store {
                 let paired: Paired =
                     self.row("SELECT pairing FROM results WHERE key = ?", [result], |row| json(row, "pairing"))?;
                 let layout = paired.layout.ok_or_else(|| failed("differences have no columns"))?;
-                let columns =
-                    if layout.keyless && job.spec.no_values { vec!["row_md5".to_owned()] } else { layout.columns };
+                let columns = layout.columns_of_differences(job.spec.no_values);
                 room.0 = room.0.saturating_sub(columns.iter().map(|name| name.len() + 2).sum());
                 let target = job.spec.databases[side].label.clone();
                 page.groups.push(DifferenceGroup {

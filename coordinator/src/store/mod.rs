@@ -8,6 +8,7 @@ mod differences;
 mod doubts;
 mod folder;
 mod jobs;
+mod overview;
 mod plans;
 mod units;
 
@@ -18,6 +19,7 @@ pub(crate) use databases::DatabaseRow;
 pub use differences::{DifferenceGroup, DifferencePage, DifferenceQuery};
 pub(crate) use folder::{Folder, JobLock};
 pub(crate) use jobs::{JobRow, Progress, Survey, TablePair};
+pub(crate) use overview::Stretch;
 pub(crate) use plans::{Paired, ResultRow};
 use rowcall_common::{Code, Error, Result};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};

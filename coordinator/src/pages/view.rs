@@ -1,0 +1,307 @@
+//! A report in words. Every text here is printable, and still has to be escaped for its format.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use rowcall_common::report::{Counts, JobState, Report, Scope, TableResult, Verdict};
+use rowcall_common::text::{count, number, printable};
+use rowcall_common::{Code, Error};
+use serde::Serialize;
+
+use super::evidence::{MapCell, Samples};
+
+/// How many tables the grid shows before the findings. The rest follow them.
+const LEADING_TABLES: usize = 12;
+const RANKED_COLUMNS: usize = 12;
+
+pub(super) struct View {
+    pub job: String,
+    pub running: bool,
+    pub verdict: String,
+    /// What the verdict does and does not say.
+    pub meaning: String,
+    /// Why the job as a whole is incomplete.
+    pub failure: Option<String>,
+    pub times: String,
+    pub figures: Vec<(&'static str, String)>,
+    /// Label and URL, the source first.
+    pub databases: Vec<(String, String)>,
+    pub targets: Vec<String>,
+    /// All that was ignored, tolerated or not checked.
+    pub limits: Vec<(&'static str, Vec<String>)>,
+    pub hints: Vec<String>,
+    /// In the report's order.
+    pub results: Vec<Outcome>,
+    /// Each table's places in `results`. Those that need attention come first.
+    tables: Vec<Vec<usize>>,
+}
+
+/// One table against one target.
+pub(super) struct Outcome {
+    pub place: usize,
+    pub table: String,
+    pub target: String,
+    pub verdict: String,
+    pub differs: bool,
+    pub incomplete: bool,
+    /// Unsettled keys too, since they are listed with them.
+    pub differences: u64,
+    /// Such as "2 missing, 1 changed", or empty.
+    pub found: String,
+    pub rows: String,
+    pub read: String,
+    pub key: Vec<String>,
+    pub structure: Vec<String>,
+    pub error: Option<String>,
+    pub columns: Vec<RankedColumn>,
+    pub more_columns: usize,
+    pub map: Vec<MapCell>,
+    pub samples: Option<Samples>,
+}
+
+pub(super) struct RankedColumn {
+    pub name: String,
+    pub rows: String,
+    /// Of the changed rows.
+    pub percent: u64,
+}
+
+impl View {
+    pub fn new(report: &Report, with_values: bool) -> Self {
+        let all = &report.results;
+        let several_schemas = all.iter().any(|result| result.schema != all[0].schema);
+        let outcome = |(place, result)| Outcome::new(place, result, several_schemas, with_values);
+        let results: Vec<_> = all.iter().enumerate().map(outcome).collect();
+
+        let places: Vec<_> = (0..all.len()).collect();
+        let same_table = |a: &usize, b: &usize| (&all[*a].schema, &all[*a].table) == (&all[*b].schema, &all[*b].table);
+        let mut tables: Vec<_> = places.chunk_by(same_table).map(<[_]>::to_vec).collect();
+        let any = |table: &[usize], is: fn(&Outcome) -> bool| table.iter().any(|place| is(&results[*place]));
+        tables.sort_by_cached_key(|table| {
+            let differences: u64 = table.iter().map(|place| results[*place].differences).sum();
+            Reverse((any(table, |it| it.differs), any(table, |it| it.incomplete), differences))
+        });
+        let tables_where = |is| tables.iter().filter(|table| any(table, is)).count() as u64;
+
+        let mut total = Counts::default();
+        all.iter().for_each(|result| total += result.counts);
+        let source_rows = |table: &Vec<usize>| table.iter().map(|place| all[*place].counts.source_rows).max();
+        let mut figures = vec![
+            (if tables.len() == 1 { "table" } else { "tables" }, number(tables.len() as u64)),
+            ("source rows read", number(tables.iter().filter_map(source_rows).sum())),
+        ];
+        figures.extend(kinds(total).map(|(kind, rows)| (kind, number(rows))));
+
+        figures.extend((total.unsettled > 0).then(|| ("unsettled", number(total.unsettled))));
+
+        let failure = report.error.as_ref().map(|error| cause(error, with_values));
+        let databases: Vec<_> = report.databases.iter().map(|it| (shown(&it.label), shown(&it.url))).collect();
+        Self {
+            job: report.job.clone(),
+            running: report.state == JobState::Running,
+            verdict: word(report.verdict),
+            meaning: meaning(
+                report,
+                tables.len() as u64,
+                tables_where(|it| it.differs),
+                tables_where(|it| it.incomplete),
+            ),
+            limits: limits(report, &results, failure.as_ref(), total),
+            failure: failure.or_else(|| all.is_empty().then(|| "no table has been read".into())),
+            times: span(report.started, report.finished),
+            figures,
+            targets: databases.iter().skip(1).map(|(label, _)| label.clone()).collect(),
+            databases,
+            hints: all_shown(&report.hints),
+            results,
+            tables,
+        }
+    }
+
+    pub fn leading_tables(&self) -> Vec<Vec<&Outcome>> {
+        self.grid().take(LEADING_TABLES).collect()
+    }
+
+    pub fn other_tables(&self) -> Vec<Vec<&Outcome>> {
+        self.grid().skip(LEADING_TABLES).collect()
+    }
+
+    pub fn grid(&self) -> impl Iterator<Item = Vec<&Outcome>> {
+        self.tables.iter().map(|table| table.iter().map(|place| &self.results[*place]).collect())
+    }
+
+    pub fn findings(&self) -> Vec<&Outcome> {
+        self.grid().flatten().filter(|outcome| outcome.has_findings()).collect()
+    }
+
+    /// JUnit's counts of tests, failures and errors. A failure of the job is a test of its own.
+    pub fn tests(&self) -> (usize, usize, usize) {
+        let job = usize::from(self.failure.is_some());
+        let failures = self.results.iter().filter(|it| it.differs && !it.incomplete).count();
+        (self.results.len() + job, failures, self.results.iter().filter(|it| it.incomplete).count() + job)
+    }
+}
+
+impl Outcome {
+    fn new(place: usize, result: &TableResult, with_schema: bool, with_values: bool) -> Self {
+        let counts = result.counts;
+        let structural = result.structure.iter().filter(|note| note.is_difference).count() as u64;
+        let found = kinds(counts).into_iter().chain([
+            ("unsettled", counts.unsettled),
+            ("in structure", structural),
+            ("tolerated", counts.tolerated),
+        ]);
+        let found: Vec<_> = found.filter(|(_, n)| *n > 0).map(|(kind, n)| format!("{} {kind}", number(n))).collect();
+        let rows = match (result.read_from, counts.source_rows, counts.target_rows) {
+            (None, ..) => "no row read".into(),
+            (_, source, target) if source == target => count(source, "row"),
+            (_, source, target) => format!("{}, {} in the target", count(source, "row"), number(target)),
+        };
+        let ranked = result.changed_columns.iter().take(RANKED_COLUMNS).map(|column| RankedColumn {
+            name: shown(&column.column),
+            rows: number(column.rows),
+            percent: (column.rows * 100).div_ceil(counts.changed.max(1)),
+        });
+        let incomplete = result.verdict == Verdict::Incomplete;
+        let error = result.error.as_ref().map(|error| cause(error, with_values));
+        Self {
+            place,
+            table: shown(&if with_schema {
+                format!("{}.{}", result.schema, result.table)
+            } else {
+                result.table.clone()
+            }),
+            target: shown(&result.target),
+            verdict: word(result.verdict),
+            differs: result.verdict == Verdict::Different || counts.differences() + structural > 0,
+            incomplete,
+            differences: counts.differences() + counts.unsettled,
+            found: found.join(", "),
+            rows,
+            read: span(result.read_from, result.read_until)
+                + if result.source_written { ", source written to" } else { "" },
+            key: all_shown(&result.key),
+            structure: result.structure.iter().map(|note| shown(&note.message)).collect(),
+            error: error.or_else(|| incomplete.then(|| "not read to its end".into())),
+            columns: ranked.collect(),
+            more_columns: result.changed_columns.len().saturating_sub(RANKED_COLUMNS),
+            map: Vec::new(),
+            samples: None,
+        }
+    }
+
+    pub fn listed(&self) -> String {
+        count(self.differences, "difference")
+    }
+
+    pub fn has_findings(&self) -> bool {
+        self.differs || self.differences > 0 || !self.structure.is_empty()
+    }
+}
+
+fn kinds(counts: Counts) -> [(&'static str, u64); 3] {
+    [("missing", counts.missing), ("extra", counts.extra), ("changed", counts.changed)]
+}
+
+fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> String {
+    let share = |some| format!("{} of {}", number(some), count(tables, "table"));
+    let mut sentences = Vec::new();
+    match report.state {
+        JobState::Finished => {}
+        JobState::Running => sentences.push("The job is still running.".into()),
+        state => sentences.push(format!("The job was {}.", word(state))),
+    }
+    sentences.push(match report.verdict {
+        Verdict::Equal => "Every row was read, and is equal.".into(),
+        Verdict::Rechecked => "No difference is left.".into(),
+        Verdict::Different => format!("Differences were found in {}.", share(differing)),
+        Verdict::Incomplete if incomplete == 0 => "This is not a pass.".into(),
+        Verdict::Incomplete => format!("This is not a pass: {} not fully checked.", share(incomplete)),
+    });
+    if report.verdict == Verdict::Incomplete && differing > 0 {
+        sentences.push(format!("What was read differs in {}.", share(differing)));
+    }
+    match report.scope {
+        Scope::Full => {}
+        Scope::Recheck => sentences.push("Only the keys that had differed were read.".into()),
+        Scope::Filtered => sentences.push("Only the rows within the filter were compared.".into()),
+    }
+    sentences.extend((!report.ignored.is_empty()).then(|| "Some columns were ignored.".into()));
+    sentences.extend((!report.tolerated.is_empty()).then(|| "Tolerances apply.".into()));
+    sentences.join(" ")
+}
+
+fn limits(
+    report: &Report,
+    results: &[Outcome],
+    failure: Option<&String>,
+    total: Counts,
+) -> Vec<(&'static str, Vec<String>)> {
+    let mut struck = BTreeMap::<_, Vec<_>>::new();
+    for outcome in results {
+        if let Some(error) = outcome.error.as_ref().filter(|error| Some(*error) != failure) {
+            struck.entry((&outcome.target, error)).or_default().push(&outcome.table);
+        }
+    }
+    let unchecked = struck.into_iter().map(|((target, error), tables)| {
+        let tables = if let [table] = tables[..] { table.clone() } else { count(tables.len() as u64, "table") };
+        format!("{tables} in {target}: {}", error.strip_prefix(&format!("{target}: ")).unwrap_or(error))
+    });
+    let window = report.window.iter().map(|window| {
+        let from = window.from.as_ref().map(|from| format!(" from {from}")).unwrap_or_default();
+        let to = window.to.as_ref().map(|to| format!(" before {to}")).unwrap_or_default();
+        shown(&format!("{}{from}{to}", window.column))
+    });
+    let mut tolerated = all_shown(&report.tolerated);
+    tolerated.extend((!tolerated.is_empty()).then(|| format!("needed by {}", count(total.tolerated, "row"))));
+    let written = report.results.iter().any(|result| result.source_written);
+    let mut limits = vec![
+        ("Not checked", failure.cloned().into_iter().chain(unchecked).collect()),
+        ("Filter", all_shown(report.filter.as_slice())),
+        ("Window", window.collect()),
+        ("Ignored columns", all_shown(&report.ignored)),
+        ("Tolerated", tolerated),
+        ("Schemas not compared", all_shown(&report.schemas_not_compared)),
+        ("Only in a target", all_shown(&report.target_only_tables)),
+        ("Source", written.then(|| "written to while it was read".into()).into_iter().collect()),
+        ("Time zone", all_shown(report.time_zone.as_slice())),
+    ];
+    limits.retain(|(_, items)| !items.is_empty());
+    limits
+}
+
+/// A message can quote a row's value, unless the error is of a class that no row causes.
+fn cause(error: &Error, with_values: bool) -> String {
+    use Code::{Altered, Cancelled, Connection, Denied, Login, NotFound, OutOfTime, Stalled, Unsettled, WorkerLost};
+    let harmless = [Altered, Cancelled, Connection, Denied, Login, NotFound, OutOfTime, Stalled, Unsettled, WorkerLost];
+    if with_values || harmless.contains(&error.code) {
+        return shown(&error.message);
+    }
+    let sqlstate = error.sqlstate.as_ref().map(|state| format!(" (SQLSTATE {state})")).unwrap_or_default();
+    shown(&format!("error {}{sqlstate}; the text report has its message", word(error.code)))
+}
+
+fn span(from: Option<Timestamp>, until: Option<Timestamp>) -> String {
+    match from.zip(until) {
+        Some((from, until)) => format!("{}, for {:.2} s", time(from), until.duration_since(from).as_secs_f64()),
+        None => from.map(time).unwrap_or_default(),
+    }
+}
+
+pub(super) fn time(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// What the JSON report calls a verdict, a state or a code.
+pub(super) fn word(variant: impl Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+pub(super) fn shown(text: &str) -> String {
+    printable(text).into_owned()
+}
+
+fn all_shown(texts: &[String]) -> Vec<String> {
+    texts.iter().map(|text| shown(text)).collect()
+}
