@@ -8,6 +8,7 @@ use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::databases_client::DatabasesClient;
 use rowcall_proto::v1::job_event::Event;
 use rowcall_proto::v1::jobs_client::JobsClient;
+use rowcall_proto::v1::repairs_client::RepairsClient;
 use rowcall_proto::{Connection, MAX_MESSAGE_BYTES, v1};
 use tonic::{Response, Status};
 
@@ -17,6 +18,7 @@ use crate::remote::COORDINATOR_VARIABLE;
 pub struct Client {
     jobs: JobsClient<Connection>,
     databases: DatabasesClient<Connection>,
+    repairs: RepairsClient<Connection>,
     /// `None` if the coordinator is in this process.
     url: Option<String>,
 }
@@ -25,6 +27,7 @@ impl Client {
     pub fn new(channel: Connection, url: Option<&str>) -> Self {
         Self {
             databases: DatabasesClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            repairs: RepairsClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             jobs: JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
             url: url.map(Into::into),
         }
@@ -71,6 +74,10 @@ impl Client {
 
     pub async fn differences(&self, request: v1::ListDifferencesRequest) -> Result<v1::ListDifferencesResponse> {
         self.answer(self.jobs.clone().list_differences(request).await)
+    }
+
+    pub async fn repair(&self, request: v1::RepairRequest) -> Result<impl Stream<Item = Result<v1::RepairEvent>>> {
+        Ok(self.answer(self.repairs.clone().repair(request).await)?.map_err(|status| self.error(status)))
     }
 
     /// Newest first.

@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::Verdict;
 use rowcall_common::{Code, Result};
 
-use crate::commands::{compare, completions, coordinator, db, job, worker};
+use crate::commands::{compare, completions, coordinator, db, job, repair, worker};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -48,6 +48,8 @@ struct Arguments {
 enum Command {
     /// Is every target a true copy of the source?
     Compare(Box<compare::Arguments>),
+    /// Print or run the SQL that makes a job's targets match its source
+    Repair(repair::Arguments),
     /// List, follow, cancel and rerun jobs, and read their results
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  rowcall job list\n  rowcall job report e765 --format html > sign-off.html")]
@@ -124,6 +126,7 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
     let remote = remote.as_ref();
     match command {
         Command::Compare(arguments) => compare::run(*arguments, remote).await,
+        Command::Repair(arguments) => repair::run(arguments, remote).await,
         Command::Job(command) => job::run(command, remote).await,
         Command::Db(command) => db::run(command, remote).await,
         Command::Coordinator(arguments) => coordinator::run(arguments, flags.mesh, log_format).await,

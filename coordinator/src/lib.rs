@@ -8,6 +8,7 @@ mod planner;
 mod prune;
 mod recheck;
 mod registry;
+mod repair;
 mod report;
 mod scheduler;
 mod seal;

@@ -5,6 +5,7 @@ mod link;
 mod mysql;
 mod postgres;
 mod query;
+pub mod repair;
 mod session;
 mod sql;
 mod tls;

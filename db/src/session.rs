@@ -8,6 +8,7 @@ use rowcall_common::row::RowBatch;
 use rowcall_common::schema::{ListedTable, Server, Table, TableName};
 
 use crate::query::Query;
+use crate::repair::Writer;
 
 /// How to read a table.
 #[derive(Clone, Copy)]
@@ -19,7 +20,7 @@ pub struct Reading<'a> {
     pub patience: Duration,
 }
 
-/// One read-only connection. After an error, or a call that was dropped half way, only `close` is of use.
+/// One connection, read-only but for its [`Writer`]. After an error, or a call that was dropped half way, only `close` is of use.
 #[async_trait]
 pub trait Session: Send {
     fn server(&self) -> &Server;
@@ -52,6 +53,8 @@ pub trait Session: Send {
 
     /// From the call that begins a snapshot until one has ended it.
     fn in_snapshot(&self) -> bool;
+
+    fn writer(&mut self) -> Box<dyn Writer + '_>;
 
     /// Whether the connection is known to be gone.
     fn is_closed(&self) -> bool;

@@ -7,4 +7,5 @@ mod database;
 pub mod db;
 mod flags;
 pub mod job;
+pub mod repair;
 pub mod worker;

@@ -8,6 +8,7 @@ mod array;
 pub(crate) mod calendar;
 mod canonical;
 mod cell;
+mod convert;
 mod decimal;
 mod json;
 mod key;

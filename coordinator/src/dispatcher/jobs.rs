@@ -158,7 +158,7 @@ impl Dispatcher {
             .ok_or_else(|| Code::Conflict.error(format!("job {id} is still running; wait for it or cancel it")))
     }
 
-    fn job_with_secrets(&self, key: JobKey) -> Result<JobRow> {
+    pub(crate) fn job_with_secrets(&self, key: JobKey) -> Result<JobRow> {
         let mut job = self.store.job(key)?;
         for (database, secrets) in job.spec.databases.iter_mut().zip(self.seal.open(&job.id, &job.sealed_secrets)?) {
             database.secrets = secrets;

@@ -198,7 +198,9 @@ impl Planner {
             return Ok(());
         }
         let plan = Arc::new(Plan::new(&self.spec, &survey.clock, &members(source, kept.iter()), old.sharding)?);
-        let stored = plan.clone();
+        // A repair needs the targets that were complete too.
+        let mut stored = Plan::clone(&plan);
+        stored.sides = old.sides.into_iter().chain(stored.sides).collect();
         self.dispatcher.send(move |dispatcher| dispatcher.store.replace_plan(key, &stored)).await;
         let absent: Vec<_> = absent.iter().filter(|(result, _)| result.plan == Some(key)).cloned().collect();
         self.run_plan(key, plan, tiled, source, &kept, &absent).await

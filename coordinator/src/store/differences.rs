@@ -195,7 +195,7 @@ impl Cursor {
 }
 
 impl super::Survey {
-    fn select(&self, pattern: &str) -> Result<Vec<rowcall_common::schema::TableName>> {
+    pub(crate) fn select(&self, pattern: &str) -> Result<Vec<rowcall_common::schema::TableName>> {
         let listed = self
             .tables
             .iter()

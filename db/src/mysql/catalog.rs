@@ -13,7 +13,7 @@ use super::wire::{Record, Wire};
 
 /// Stands in a schema's list for the tables that may be hidden, so that comparing the whole schema fails.
 const HIDDEN_TABLES: &str = "(tables hidden from this account)";
-const NO_SUCH_NAME: &str = "rowcall_no_such_name";
+pub(super) const NO_SUCH_NAME: &str = "rowcall_no_such_name";
 const INNODB: &str = "InnoDB";
 const GUESSED_ROW_BYTES: u64 = 100;
 /// Above this, it costs more to read a table through a secondary index than to sort it.
@@ -40,7 +40,7 @@ pub(super) async fn list_tables(wire: &mut Wire) -> Result<Vec<ListedTable>> {
 }
 
 /// Only an account that may read any table of a schema is told that one does not exist.
-async fn may_read_all_of(wire: &mut Wire, schema: &str) -> Result<bool> {
+pub(super) async fn may_read_all_of(wire: &mut Wire, schema: &str) -> Result<bool> {
     match wire.query(&format!("SELECT 1 FROM {}.{NO_SUCH_NAME} LIMIT 0", quote(schema))).await {
         Err(error) if error.code == Code::Denied => Ok(false),
         Err(error) if error.code != Code::NotFound => Err(error),

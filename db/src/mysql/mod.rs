@@ -12,6 +12,7 @@ mod error;
 mod session;
 mod types;
 mod wire;
+mod write;
 mod zone;
 
 pub(crate) use session::MySqlSession;

@@ -9,10 +9,12 @@ use rowcall_common::{Code, Result};
 use super::cells::Converter;
 use super::connect::Connection;
 use super::dialect::{MySql, quote, table_name};
+use super::write::MySqlWriter;
 use super::zone::{self, SessionZone};
 use super::{catalog, digest};
 use crate::address::Address;
 use crate::query::{Condition, Output, Query};
+use crate::repair::Writer;
 use crate::session::{Reading, Session};
 
 /// Whatever the server's defaults, no row is left out and `"name"` is a column, as on the other engines.
@@ -162,6 +164,10 @@ impl Session for MySqlSession {
 
     fn in_snapshot(&self) -> bool {
         self.in_snapshot
+    }
+
+    fn writer(&mut self) -> Box<dyn Writer + '_> {
+        Box::new(MySqlWriter { wire: &mut self.connection.wire, is_mariadb: self.server.engine == "MariaDB" })
     }
 
     fn is_closed(&self) -> bool {

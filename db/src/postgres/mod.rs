@@ -14,6 +14,7 @@ mod recorded;
 mod session;
 mod socket;
 mod types;
+mod write;
 
 pub use connect::Connection as PostgresConnection;
 pub(crate) use session::PostgresSession;

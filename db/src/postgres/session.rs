@@ -15,8 +15,10 @@ use super::dialect::string;
 use super::digest;
 use super::error::classify;
 use super::flavor::{COMPILER, Flavor};
+use super::write::PostgresWriter;
 use crate::address::Address;
 use crate::query::{Output, Query};
+use crate::repair::Writer;
 use crate::session::{Reading, Session};
 use crate::sql::{self, Dialect, join};
 
@@ -185,6 +187,10 @@ impl Session for PostgresSession {
 
     fn in_snapshot(&self) -> bool {
         self.in_snapshot
+    }
+
+    fn writer(&mut self) -> Box<dyn Writer + '_> {
+        Box::new(PostgresWriter { flavor: &self.flavor, client: self.connection.client() })
     }
 
     fn is_closed(&self) -> bool {
