@@ -11,10 +11,17 @@ from pathlib import Path
 import cluster
 import compare
 import mariadb
+import repair
 import report
 from harness import Bench, Failure, Line, Scenario, duration, log
 
-SCENARIOS: dict[str, Scenario] = {**compare.SCENARIOS, **cluster.SCENARIOS, **mariadb.SCENARIOS, **report.SCENARIOS}
+SCENARIOS: dict[str, Scenario] = {
+    **compare.SCENARIOS,
+    **cluster.SCENARIOS,
+    **mariadb.SCENARIOS,
+    **repair.SCENARIOS,
+    **report.SCENARIOS,
+}
 
 
 def positive(text: str) -> int:

@@ -15,6 +15,7 @@ mod pgbouncer;
 mod properties;
 mod recovery;
 mod registry;
+mod repair;
 mod reports;
 mod security;
 mod support;

@@ -341,3 +341,23 @@ fn hashes_narrow_sparse_drift_down_in_every_kind_of_storage() {
         assert!(relay.bytes() < 6000 * 25, "{storage}: {} bytes", relay.bytes());
     }
 }
+
+#[test]
+#[ignore = "needs ROWCALL_TEST_OPENGAUSS"]
+fn drift_is_repaired_without_a_cascade_or_a_null_for_an_empty_string() {
+    for (seed, mode) in (0..).zip(MODES) {
+        crate::repair::random_drift_is_repaired(&postgres(""), &Gauss::schema(mode), seed);
+        crate::repair::no_delete_cascades(&postgres(""), &Gauss::schema(mode));
+    }
+    let table = "CREATE TABLE t (id int PRIMARY KEY, v text, twice int GENERATED ALWAYS AS (id * 2) STORED);";
+    let source = postgres(table).with("INSERT INTO t VALUES (1, ''), (2, 'a')");
+    let (target, user) = (Gauss::schema("A").with(table), Rowcall::new());
+    let job = user.compare(&source, &target).run().exits(1).job();
+    user.command(["repair", &job, "--apply"]).run().exits(1).says("cannot hold");
+    assert_eq!(target.column("SELECT twice FROM t"), ["4"]);
+
+    target
+        .sql("INSERT INTO t VALUES (3); CREATE TABLE c (p int REFERENCES t); ALTER TABLE c ENABLE ROW LEVEL SECURITY");
+    let job = user.compare(&source, &target).run().exits(1).job();
+    user.command(["repair", &job, "--apply", "--delete-extra"]).run().exits(1).says("row security");
+}
