@@ -23,6 +23,8 @@ pub(super) struct View {
     pub meaning: String,
     /// Why the job as a whole is incomplete.
     pub failure: Option<String>,
+    /// The job is different though no result is, since a table that only a target has can be made to count.
+    pub differs_as_a_whole: bool,
     pub times: String,
     pub figures: Vec<(&'static str, String)>,
     /// Label and URL, the source first.
@@ -109,6 +111,7 @@ impl View {
             ),
             limits: limits(report, &results, failure.as_ref(), total),
             failure: failure.or_else(|| all.is_empty().then(|| "no table has been read".into())),
+            differs_as_a_whole: report.verdict == Verdict::Different && tables_where(|it| it.differs) == 0,
             times: span(report.started, report.finished),
             figures,
             targets: databases.iter().skip(1).map(|(label, _)| label.clone()).collect(),
@@ -137,9 +140,13 @@ impl View {
 
     /// JUnit's counts of tests, failures and errors. A failure of the job is a test of its own.
     pub fn tests(&self) -> (usize, usize, usize) {
-        let job = usize::from(self.failure.is_some());
+        let (job, whole) = (usize::from(self.failure.is_some()), usize::from(self.differs_as_a_whole));
         let failures = self.results.iter().filter(|it| it.differs && !it.incomplete).count();
-        (self.results.len() + job, failures, self.results.iter().filter(|it| it.incomplete).count() + job)
+        (
+            self.results.len() + job + whole,
+            failures + whole,
+            self.results.iter().filter(|it| it.incomplete).count() + job,
+        )
     }
 }
 
@@ -215,6 +222,7 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
     sentences.push(match report.verdict {
         Verdict::Equal => "Every row was read, and is equal.".into(),
         Verdict::Rechecked => "No difference is left.".into(),
+        Verdict::Different if differing == 0 => "A target has tables that the source lacks.".into(),
         Verdict::Different => format!("Differences were found in {}.", share(differing)),
         Verdict::Incomplete if incomplete == 0 => "This is not a pass.".into(),
         Verdict::Incomplete => format!("This is not a pass: {} not fully checked.", share(incomplete)),
@@ -227,7 +235,7 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
         Scope::Recheck => sentences.push("Only the keys that had differed were read.".into()),
         Scope::Filtered => sentences.push("Only the rows within the filter were compared.".into()),
     }
-    sentences.extend((!report.ignored.is_empty()).then(|| "Some columns were ignored.".into()));
+    sentences.extend((!report.ignored.is_empty()).then(|| "Some columns or tables were ignored.".into()));
     sentences.extend((!report.tolerated.is_empty()).then(|| "Tolerances apply.".into()));
     sentences.join(" ")
 }
@@ -260,7 +268,7 @@ fn limits(
         ("Not checked", failure.cloned().into_iter().chain(unchecked).collect()),
         ("Filter", all_shown(report.filter.as_slice())),
         ("Window", window.collect()),
-        ("Ignored columns", all_shown(&report.ignored)),
+        ("Ignored", all_shown(&report.ignored)),
         ("Tolerated", tolerated),
         ("Schemas not compared", all_shown(&report.schemas_not_compared)),
         ("Only in a target", all_shown(&report.target_only_tables)),

@@ -11,6 +11,8 @@
     </properties>
     {%- if let Some(failure) = view.failure %}
     <testcase classname="rowcall" name="job"><error type="incomplete" message="{{ failure }}"/></testcase>
+    {%- else if view.differs_as_a_whole %}
+    <testcase classname="rowcall" name="job"><failure type="different" message="{{ view.meaning }}"/></testcase>
     {%- endif %}
     {%- for it in view.results %}
     <testcase classname="{{ it.target }}" name="{{ it.table }}">
