@@ -13,6 +13,7 @@ import compare
 import mariadb
 import repair
 import report
+import whole
 from harness import Bench, Failure, Line, Scenario, duration, log
 
 SCENARIOS: dict[str, Scenario] = {
@@ -21,6 +22,7 @@ SCENARIOS: dict[str, Scenario] = {
     **mariadb.SCENARIOS,
     **repair.SCENARIOS,
     **report.SCENARIOS,
+    **whole.SCENARIOS,
 }
 
 

@@ -23,3 +23,4 @@ mod tables;
 mod telemetry;
 mod tls;
 mod types;
+mod whole;

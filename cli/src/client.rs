@@ -1,6 +1,7 @@
 //! The API in the domain's types.
 
 use futures::{Stream, TryStreamExt};
+use rowcall_common::plan::Preview;
 use rowcall_common::registry::{Change, Entry, Login};
 use rowcall_common::report::{JobStatus, Report};
 use rowcall_common::spec::{Database, JobSpec, Pruning};
@@ -45,6 +46,14 @@ impl Client {
 
     pub async fn submit(&self, spec: JobSpec) -> Result<String> {
         Ok(self.answer(self.jobs.clone().submit_job(v1::SubmitJobRequest::from(spec)).await)?.job)
+    }
+
+    pub async fn run_job(&self, request: v1::RunJobRequest) -> Result<String> {
+        Ok(self.answer(self.jobs.clone().run_job(request).await)?.job)
+    }
+
+    pub async fn preview(&self, job: v1::preview_job_request::Job) -> Result<Preview> {
+        Ok(self.answer(self.jobs.clone().preview_job(v1::PreviewJobRequest { job: Some(job) }).await)?.into())
     }
 
     pub async fn status(&self, job: &str) -> Result<JobStatus> {

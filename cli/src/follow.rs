@@ -24,7 +24,7 @@ use crate::{Exit, signals};
 pub struct OutputArguments {
     /// How to print the report
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    pub format: Format,
 
     /// Write every difference to this .jsonl or .csv file
     #[arg(long, value_name = "FILE")]
@@ -43,6 +43,8 @@ pub struct RunArguments {
 
 pub enum Start {
     Submit(Box<JobSpec>),
+    /// A job of the coordinator's `rowcall.yaml`.
+    Named(v1::RunJobRequest),
     Rerun(String),
     Recheck(v1::RecheckJobRequest),
     /// Somebody else runs the job, so a signal does not cancel it.
@@ -86,6 +88,7 @@ impl Run {
         let owns_job = !matches!(start, Start::Await(_));
         self.job = match start {
             Start::Submit(spec) => client.submit(*spec).await?,
+            Start::Named(request) => client.run_job(request).await?,
             Start::Rerun(job) => client.rerun(&job).await?,
             Start::Recheck(request) => client.recheck(request).await?,
             Start::Await(job) => client.status(&job).await?.job,

@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::Verdict;
 use rowcall_common::{Code, Result};
 
-use crate::commands::{compare, completions, coordinator, db, job, repair, worker};
+use crate::commands::{compare, completions, coordinator, db, job, repair, run, worker};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -50,6 +50,8 @@ enum Command {
     Compare(Box<compare::Arguments>),
     /// Print or run the SQL that makes a job's targets match its source
     Repair(repair::Arguments),
+    /// Run a job that rowcall.yaml defines
+    Run(run::Arguments),
     /// List, follow, cancel and rerun jobs, and read their results
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  rowcall job list\n  rowcall job report e765 --format html > sign-off.html")]
@@ -83,7 +85,7 @@ pub enum Exit {
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Self {
         match verdict {
-            Verdict::Equal | Verdict::Rechecked => Self::Success,
+            Verdict::Equal | Verdict::CountsEqual | Verdict::Rechecked => Self::Success,
             Verdict::Different => Self::Different,
             Verdict::Incomplete => Self::Trouble,
         }
@@ -127,6 +129,7 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
     match command {
         Command::Compare(arguments) => compare::run(*arguments, remote).await,
         Command::Repair(arguments) => repair::run(arguments, remote).await,
+        Command::Run(arguments) => run::run(arguments, remote).await,
         Command::Job(command) => job::run(command, remote).await,
         Command::Db(command) => db::run(command, remote).await,
         Command::Coordinator(arguments) => coordinator::run(arguments, flags.mesh, log_format).await,

@@ -71,6 +71,8 @@ pub enum JobState {
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Equal,
+    /// Only the rows' numbers were compared.
+    CountsEqual,
     /// The keys that differed no longer do. Nothing else was read.
     Rechecked,
     Different,
@@ -82,6 +84,7 @@ pub enum Verdict {
 pub enum Scope {
     Full,
     Filtered,
+    Counts,
     Recheck,
 }
 
@@ -176,6 +179,11 @@ pub enum StructureKind {
     MissingTable,
     MissingColumn,
     ExtraColumn,
+    ColumnType,
+    Nullability,
+    Key,
+    LaggingSequence,
+    UnreadSequence,
 }
 
 /// A job at a glance, for lists and progress bars.

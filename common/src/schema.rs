@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::value::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -82,6 +83,24 @@ pub struct Index {
     pub scattered: bool,
 }
 
+/// What numbers a column's new rows: a sequence, an identity or AUTO_INCREMENT.
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    pub table: TableName,
+    pub column: String,
+    /// Such as `the sequence public.orders_id_seq`.
+    pub title: String,
+    pub standing: Result<Standing>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub next: i128,
+    pub descends: bool,
+    /// The column's last value in the sequence's direction. `None` if it has none.
+    pub furthest: Option<i128>,
+}
+
 /// What a connection has learnt of its server.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Server {
@@ -108,7 +127,17 @@ pub struct DigestOffer {
     pub widens_dates: bool,
 }
 
+impl Server {
+    pub fn is_mysql(&self) -> bool {
+        matches!(&*self.engine, "MySQL" | "MariaDB")
+    }
+}
+
 impl Table {
+    pub fn has_index_on(&self, column: &str) -> bool {
+        self.indexes.iter().any(|index| index.columns.first().is_some_and(|first| first == column))
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }

@@ -32,7 +32,7 @@ pub struct Shard {
     pub rows: u64,
 }
 
-/// How an attempt reads its shard. Each gives the same answer.
+/// How an attempt reads its shard. All but `Count` give the same answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pass {
@@ -41,6 +41,8 @@ pub enum Pass {
     Buckets,
     /// One digest for the shard; if it differs, as `Buckets`.
     Whole,
+    /// Only a count of the rows, for a job that asks for no more.
+    Count,
     /// No scan: only the doubts that come with the task are looked up.
     Doubts,
 }

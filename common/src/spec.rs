@@ -1,8 +1,10 @@
 //! What a user asks for. The job store keeps it, less its secrets.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +47,13 @@ pub struct JobSpec {
     pub shard_by: Option<ShardBy>,
     pub shard_rows: Option<u64>,
     pub method: Method,
+    /// Compare only how many rows there are.
+    pub counts: bool,
+    pub fail_on: Vec<FailOn>,
+    /// Present if the job is one of `rowcall.yaml`.
+    pub named: Option<Arc<NamedJob>>,
+    /// From the source's names to the targets'. Set by [`Self::for_table`].
+    pub renamed_columns: BTreeMap<String, String>,
     pub no_values: bool,
     /// How long a target may lag. By default [`DEFAULT_SETTLE`], and only where the source is being written to.
     pub settle: Option<Duration>,
@@ -89,6 +98,39 @@ pub struct TableSpec {
     pub target_name: Option<String>,
 }
 
+/// What only a job of `rowcall.yaml` can say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NamedJob {
+    pub name: String,
+    /// Where tables are sought, instead of the source's default schema.
+    pub schemas: Vec<String>,
+    pub renamed_schemas: BTreeMap<String, String>,
+    pub exclude: Vec<String>,
+    /// Where several match a table, the later one wins.
+    pub settings: Vec<TableSettings>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableSettings {
+    pub tables: TableSpec,
+    pub renamed_columns: BTreeMap<String, String>,
+    pub key: Vec<String>,
+    pub columns: Vec<String>,
+    pub ignore: Vec<String>,
+    pub filter: Option<String>,
+    pub tolerate: Vec<String>,
+}
+
+/// Findings that are only noted unless a job asks for more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailOn {
+    Structure,
+    Sequences,
+}
+
 /// A half-open time window, as typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WindowSpec {
@@ -97,14 +139,14 @@ pub struct WindowSpec {
     pub to: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ShardBy {
     Key,
     Time,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     #[default]
@@ -145,6 +187,31 @@ impl Limits {
 impl JobSpec {
     pub fn names_by_side(names: Vec<Option<String>>) -> BTreeMap<Side, String> {
         names.into_iter().enumerate().filter_map(|(side, name)| Some((side, name?))).collect()
+    }
+
+    /// The entries at these places in [`NamedJob::settings`].
+    pub fn settings<'a>(&'a self, places: &'a [usize]) -> impl Iterator<Item = &'a TableSettings> {
+        places.iter().filter_map(|place| self.named.as_ref()?.settings.get(*place))
+    }
+
+    /// The job as it applies to a table that has these settings of its own.
+    pub fn for_table(&self, settings: &[usize]) -> Self {
+        let mut spec = Self { tables: Vec::new(), ..self.clone() };
+        for own in self.settings(settings) {
+            for (list, own) in [(&mut spec.key, &own.key), (&mut spec.columns, &own.columns)] {
+                if !own.is_empty() {
+                    list.clone_from(own);
+                }
+            }
+            spec.ignore.extend(own.ignore.clone());
+            spec.tolerate.extend(own.tolerate.clone());
+            spec.renamed_columns.extend(own.renamed_columns.clone());
+            spec.filter = match (spec.filter, &own.filter) {
+                (Some(general), Some(own)) => Some(format!("({general}\n) AND ({own}\n)")),
+                (general, own) => general.or(own.clone()),
+            };
+        }
+        spec
     }
 
     /// Refuses what is wrong whatever the databases hold.

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rowcall_common::config::{Config, FILE_NAME, SecretSource, read_password};
+use rowcall_common::spec::JobSpec;
 use rowcall_common::{Code, Result};
 use secrecy::SecretString;
 
@@ -30,7 +31,7 @@ impl ConfigFile {
             Err(error) if is_named => Err(error.within("ROWCALL_CONFIG")),
             contents => {
                 if let Err(error) = &contents {
-                    tracing::warn!("no database can be used by its name: {error}");
+                    tracing::warn!("no database or job can be used by its name: {error}");
                 }
                 Ok(Self { path, contents })
             }
@@ -39,6 +40,17 @@ impl ConfigFile {
 
     pub(crate) fn contents(&self) -> Result<&Config> {
         self.contents.as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn job(&self, name: &str) -> Result<JobSpec> {
+        let config = self.contents()?;
+        if config.jobs.is_empty() {
+            let path = self.path.display();
+            return Err(Code::NotFound.error(format!(
+                "{path} is absent or defines no jobs; add them there, or name another file in ROWCALL_CONFIG"
+            )));
+        }
+        config.job(name).map_err(|error| error.within(self.path.display()))
     }
 
     pub(crate) fn folder(&self) -> &Path {

@@ -24,6 +24,7 @@ use config::ConfigFile;
 use dispatcher::{Dispatcher, Handle};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use rowcall_common::plan::Preview;
 use rowcall_common::report::{JobState, JobStatus, Report, ShardEvent, Verdict};
 use rowcall_common::spec::JobSpec;
 use rowcall_common::value::Tolerances;
@@ -102,6 +103,12 @@ impl Coordinator {
     }
 
     pub async fn submit(&self, mut spec: JobSpec) -> Result<String> {
+        self.accept(&mut spec)?;
+        self.dispatcher.call(|dispatcher| dispatcher.submit(spec)).await
+    }
+
+    /// Checks a job as a client sent it.
+    fn accept(&self, spec: &mut JobSpec) -> Result<()> {
         spec.validate()?;
         Tolerances::parse(&spec.tolerate)?;
         for (_, database) in spec.databases.iter_mut().enumerate().filter(|(side, _)| !spec.names.contains_key(side)) {
@@ -109,7 +116,19 @@ impl Coordinator {
             self.check_client_url(&database.url).map_err(|error| error.within(&label))?;
             *database = rowcall_db::address::accept(std::mem::take(database)).map_err(|error| error.within(label))?;
         }
-        self.dispatcher.call(|dispatcher| dispatcher.submit(spec)).await
+        Ok(())
+    }
+
+    /// A job of `rowcall.yaml`, ready to submit.
+    pub async fn named_job(&self, name: String) -> Result<JobSpec> {
+        self.dispatcher.call(move |dispatcher| dispatcher.registry().config.job(&name)).await
+    }
+
+    /// What the job would do. Reads no table through, and stores nothing.
+    pub async fn preview(&self, mut spec: JobSpec) -> Result<Preview> {
+        self.accept(&mut spec)?;
+        let opened = self.dispatcher.call(move |dispatcher| dispatcher.open_names(&mut spec).map(|()| spec));
+        planner::preview(opened.await?).await
     }
 
     /// Reads only what is not done. Returns the job's whole id.

@@ -10,6 +10,9 @@ use crate::store::{JobRow, Store};
 /// The earlier job's spec, as a recheck of it.
 pub(crate) fn spec(store: &Store, earlier: &JobRow) -> Result<JobSpec> {
     let id = &earlier.id;
+    if earlier.spec.counts {
+        return Err(Code::Unsupported.error(format!("job {id} only counted rows, so it has no keys to read again")));
+    }
     if earlier.state == JobState::Running
         || earlier.survey.is_none()
         || store.results(earlier.key)?.iter().any(|result| !result.complete)

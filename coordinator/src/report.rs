@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rowcall_common::report::{
     ColumnCount, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Scope, TableResult, Verdict,
 };
+use rowcall_common::spec::FailOn;
 use rowcall_common::value::Tolerances;
 use rowcall_common::{Code, Error, Result};
 
@@ -17,11 +18,21 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
     let mut results = Vec::new();
     let (mut ignored, mut hints, mut by_hint) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
 
+    let (mut own_filters, mut own_tolerances) = (BTreeSet::new(), BTreeSet::new());
+    ignored.extend(survey.excluded.iter().map(|table| format!("{table}.*")));
+
     for row in store.results(key)? {
         let table = &survey.tables[row.position].source;
+        for own in spec.settings(&survey.tables[row.position].settings) {
+            own_filters.extend(own.filter.iter().map(|filter| format!("{}: {filter}", table.name)));
+            own_tolerances
+                .extend(Tolerances::parse(&own.tolerate)?.names().iter().map(|rule| format!("{}: {rule}", table.name)));
+        }
         let Totals { tally, read_from, read_until, source_written, error: shard_error } = store.totals(&row)?;
         let paired = row.paired.unwrap_or_default();
-        let differs = tally.counts.differences() > 0 || paired.structure.iter().any(|note| note.is_difference);
+        let differs = tally.counts.differences() > 0
+            || (spec.counts && tally.counts.source_rows != tally.counts.target_rows)
+            || paired.structure.iter().any(|note| note.is_difference);
         let unsettled = (tally.counts.unsettled > 0).then(|| {
 let keys = tally.counts.unsettled;
 Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job diffs` lists them, and a rerun or a longer --settle may settle them"))
@@ -30,6 +41,7 @@ Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job 
             (false, _) => Verdict::Incomplete,
             (true, true) => Verdict::Different,
             (true, false) if spec.recheck_of.is_some() => Verdict::Rechecked,
+            (true, false) if spec.counts => Verdict::CountsEqual,
             (true, false) => Verdict::Equal,
         };
         let columns = paired.layout.as_ref().map_or(&[][..], |layout| &layout.columns);
@@ -62,13 +74,17 @@ Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job 
     }
 
     let worst = results.iter().map(|result| result.verdict).max().filter(|_| error.is_none());
+    let has_surplus = survey.target_only_tables.values().any(|tables| !tables.is_empty());
+    let fails_on_surplus = has_surplus && spec.fail_on.contains(&FailOn::Structure);
+    let worst = worst.map(|worst| if fails_on_surplus { worst.max(Verdict::Different) } else { worst });
+    let filter = Vec::from_iter(spec.filter.iter().cloned().chain(own_filters));
     let window = survey.clock.window.map(|window| ReportedWindow {
         column: window.column,
         from: window.from.map(|end| end.to_string()),
         to: window.to.map(|end| end.to_string()),
     });
-    let filtered = spec.filter.is_some()
-        || spec.window.as_ref().is_some_and(|window| window.from.is_some() || window.to.is_some());
+    let filtered =
+        !filter.is_empty() || spec.window.as_ref().is_some_and(|window| window.from.is_some() || window.to.is_some());
     let target_only =
         survey.target_only_tables.iter().flat_map(|(side, tables)| tables.iter().map(move |table| (*side, table)));
     Ok(Report {
@@ -78,6 +94,8 @@ Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job 
         verdict: worst.unwrap_or(Verdict::Incomplete),
         scope: if spec.recheck_of.is_some() {
             Scope::Recheck
+        } else if spec.counts {
+            Scope::Counts
         } else if filtered {
             Scope::Filtered
         } else {
@@ -91,11 +109,11 @@ Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job 
         window,
         time_zone: survey.clock.time_zone,
         ignored: ignored.into_iter().collect(),
-        tolerated: Tolerances::parse(&spec.tolerate)?.names(),
+        tolerated: Tolerances::parse(&spec.tolerate)?.names().into_iter().chain(own_tolerances).collect(),
         hints: by_hint.into_iter().map(tolerance_hint).chain(hints).collect(),
         schemas_not_compared: survey.schemas_not_compared,
         target_only_tables: target_only.map(|(side, table)| format!("{}: {table}", label(side))).collect(),
-        filter: spec.filter,
+        filter: (!filter.is_empty()).then(|| filter.join("; ")),
         shards: store.shard_counts(key, run)?.0,
         results,
         started,

@@ -22,6 +22,8 @@ pub struct Query<'a> {
 #[derive(Clone)]
 pub enum Output<'a> {
     Rows(&'a [Column]),
+    /// One row, of one integer.
+    Count,
     /// For each bucket: its number, its count of rows, and a digest of them in one cell or more. An empty
     /// bucket may be left out. With no buckets, all rows are in bucket 0.
     Digests {

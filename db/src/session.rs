@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rowcall_common::Result;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{ListedTable, Server, Table, TableName};
+use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
+use rowcall_common::{Code, Result};
 
 use crate::query::Query;
 use crate::repair::Writer;
@@ -20,6 +20,18 @@ pub struct Reading<'a> {
     pub patience: Duration,
 }
 
+/// Refuses to seek a column's highest value where that would read the table through unasked.
+pub(crate) fn check_scan(table: &Table, column: &str, may_scan: bool) -> Result<()> {
+    if may_scan || table.has_index_on(column) {
+        return Ok(());
+    }
+    Err(Code::Unsupported.error(format!("{column} has no index; a run with --fail-on sequences scans for it")))
+}
+
+pub(crate) fn whole_number(text: &str) -> Result<i128> {
+    text.parse().map_err(|_| Code::Unsupported.error("it or its column holds no whole number of up to 38 digits"))
+}
+
 /// One connection, read-only but for its [`Writer`]. After an error, or a call that was dropped half way, only `close` is of use.
 #[async_trait]
 pub trait Session: Send {
@@ -30,6 +42,9 @@ pub trait Session: Send {
 
     /// One answer for each name; `None` if the table is gone.
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<Option<Table>>>;
+
+    /// What numbers these tables' numeric columns. One on a column with no index is read only if `may_scan`.
+    async fn sequences(&mut self, tables: &[&Table], may_scan: bool) -> Result<Vec<Sequence>>;
 
     /// Changes whenever a write commits. `None` if the server cannot tell.
     async fn write_mark(&mut self) -> Result<Option<String>>;

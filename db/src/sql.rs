@@ -61,6 +61,7 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
         has_filter: query.conditions.iter().any(|each| matches!(each, Condition::Filter(_))),
     };
     let cells = match &query.output {
+        Output::Count => "count(*)".to_owned(),
         // Not every engine can select nothing.
         Output::Rows([]) => "NULL".to_owned(),
         Output::Rows(columns) => join(columns.iter().map(|column| dialect.cell(column)), ", "),

@@ -4,6 +4,7 @@ mod access;
 mod error;
 mod field;
 mod literal;
+mod preview;
 mod registry;
 mod report;
 mod results;

@@ -30,9 +30,13 @@ macro_rules! same_variants {
 }
 
 same_variants!(JobState, state_in, Running | Finished | Cancelled | Paused | Interrupted);
-same_variants!(Verdict, verdict_in, Equal | Rechecked | Different | Incomplete);
-same_variants!(Scope, scope_in, Full | Filtered | Recheck);
-same_variants!(StructureKind, structure_kind_in, MissingTable | MissingColumn | ExtraColumn);
+same_variants!(Verdict, verdict_in, Equal | CountsEqual | Rechecked | Different | Incomplete);
+same_variants!(Scope, scope_in, Full | Filtered | Counts | Recheck);
+same_variants!(
+    StructureKind,
+    structure_kind_in,
+    MissingTable | MissingColumn | ExtraColumn | ColumnType | Nullability | Key | LaggingSequence | UnreadSequence
+);
 
 impl From<Report> for v1::Report {
     fn from(report: Report) -> Self {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rowcall_common::spec::{JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, WindowSpec};
+use rowcall_common::spec::{FailOn, JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, WindowSpec};
 use rowcall_common::{Error, Result};
 
 use crate::field::{duration_in, duration_out, each_into, invalid, required, variant};
@@ -27,6 +27,9 @@ impl From<JobSpec> for v1::SubmitJobRequest {
             columns: spec.columns,
             ignore: spec.ignore,
             tolerate: spec.tolerate,
+            counts: spec.counts,
+            fail_on_structure: spec.fail_on.contains(&FailOn::Structure),
+            fail_on_sequences: spec.fail_on.contains(&FailOn::Sequences),
             method: method.into(),
             settle: spec.settle.map(duration_out),
         };
@@ -83,6 +86,13 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
                 v1::Method::Rows => Method::Rows,
                 v1::Method::Hash => Method::Hash,
             },
+            counts: compare.counts,
+            fail_on: [(compare.fail_on_structure, FailOn::Structure), (compare.fail_on_sequences, FailOn::Sequences)]
+                .into_iter()
+                .filter_map(|(is_set, finding)| is_set.then_some(finding))
+                .collect(),
+            named: None,
+            renamed_columns: Default::default(),
             no_values: request.no_values,
             settle: duration_in("compare.settle", compare.settle)?,
             recheck_of: None,
@@ -189,6 +199,10 @@ mod tests {
             shard_by: Some(ShardBy::Time),
             shard_rows: Some(7),
             method: Method::Hash,
+            counts: true,
+            fail_on: vec![FailOn::Sequences],
+            named: None,
+            renamed_columns: Default::default(),
             no_values: true,
             settle: Some(Duration::ZERO),
             recheck_of: None,

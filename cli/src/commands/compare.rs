@@ -2,10 +2,12 @@
 
 use clap::ValueEnum;
 use rowcall_common::Result;
-use rowcall_common::spec::{Database, JobSpec, Method};
+use rowcall_common::spec::{Database, FailOn, JobSpec, Method};
 use rowcall_db::address::Environment;
+use rowcall_proto::v1::preview_job_request::Job;
 
 use super::database;
+use super::dry_run::{self, DryRunFlag};
 use super::flags::{self, LoadFlags, RowFlags};
 use crate::Exit;
 use crate::follow::{self, RunArguments, Start};
@@ -15,6 +17,8 @@ const AFTER_HELP: &str = "\
 Examples:
   rowcall compare postgres://db1/shop postgres://db2/shop
   rowcall compare main replica
+  rowcall compare main replica --dry-run
+  rowcall compare old new --all-schemas --fail-on structure,sequences
   rowcall compare main=$SOURCE replica=$TARGET --table orders --diffs orders.csv
   rowcall compare $SOURCE $TARGET --table events --time-column created --from -24h
 
@@ -58,6 +62,15 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST", help_heading = "Tables and columns")]
     tolerate: Vec<String>,
 
+    /// Count these as differences too, instead of only noting them
+    #[arg(long, value_enum, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    #[arg(help_heading = "Tables and columns")]
+    fail_on: Vec<FailOnFlag>,
+
+    /// Compare only how many rows each table has
+    #[arg(long, conflicts_with = "diffs", help_heading = "Rows")]
+    counts: bool,
+
     #[command(flatten)]
     rows: RowFlags,
 
@@ -74,6 +87,9 @@ pub struct Arguments {
     #[command(flatten)]
     run: RunArguments,
 
+    #[command(flatten)]
+    dry: DryRunFlag,
+
     /// Keep row values out of the store and every output
     #[arg(long, help_heading = "Output")]
     no_values: bool,
@@ -87,7 +103,17 @@ enum MethodFlag {
     Hash,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum FailOnFlag {
+    Structure,
+    Sequences,
+}
+
 pub async fn run(arguments: Arguments, remote: Option<&Remote>) -> Result<Exit> {
+    if arguments.dry.dry_run {
+        let job = arguments.spec().map(|spec| Job::Request(spec.into()));
+        return dry_run::run(job, arguments.run.output.format, remote).await;
+    }
     let start = arguments.spec().map(|spec| Start::Submit(Box::new(spec)));
     follow::run(start, arguments.run, remote).await
 }
@@ -114,6 +140,15 @@ impl Arguments {
                 MethodFlag::Rows => Method::Rows,
                 MethodFlag::Hash => Method::Hash,
             },
+            counts: self.counts,
+            fail_on: (self.fail_on.iter())
+                .map(|flag| match flag {
+                    FailOnFlag::Structure => FailOn::Structure,
+                    FailOnFlag::Sequences => FailOn::Sequences,
+                })
+                .collect(),
+            named: None,
+            renamed_columns: Default::default(),
             no_values: self.no_values,
             settle: self.settle.duration()?,
             recheck_of: None,

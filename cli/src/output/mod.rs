@@ -4,6 +4,7 @@ pub mod databases;
 mod difference;
 pub mod export;
 pub mod jobs;
+pub mod preview;
 pub mod progress;
 pub mod summary;
 pub mod terminal;

@@ -146,20 +146,27 @@ impl<'a> Summary<'a> {
             let mut row = vec![name, result.target.clone(), text::verdict(result.verdict).to_string()];
             // Zeros would read as a finding where nothing was read.
             let cell = |n| if is_unread(result) { "-".into() } else { number(n) };
-            row.extend([source_rows, target_rows, missing, extra, changed].map(cell));
+            row.extend([source_rows, target_rows].map(cell));
+            row.extend(
+                [missing, extra, changed]
+                    .map(|n| if self.report.scope == Scope::Counts { "-".into() } else { cell(n) }),
+            );
             rows.push(row);
         }
         let alignments = [Left, Left, Left, Right, Right, Right, Right, Right];
         let mut lines = if self.listed.is_empty() { String::new() } else { text::table(&rows, &alignments) };
         for target in self.report.databases.iter().skip(1).map(|database| &database.label) {
-            for verdict in [Verdict::Different, Verdict::Incomplete, Verdict::Rechecked, Verdict::Equal] {
+            for verdict in
+                [Verdict::Different, Verdict::Incomplete, Verdict::Rechecked, Verdict::CountsEqual, Verdict::Equal]
+            {
                 let alike = |result: &&&TableResult| result.target == *target && result.verdict == verdict;
                 let tables = self.unlisted.iter().filter(alike).count() as u64;
                 let rows = self.unlisted.iter().filter(alike).map(|result| result.counts.source_rows).sum();
                 if tables > 0 {
                     let noun = if self.listed.iter().any(|result| alike(&result)) { "more table" } else { "table" };
                     let (tables, verdict, rows) = (count(tables, noun), text::verdict(verdict), count(rows, "row"));
-                    lines += &format!("{target}: {tables} {verdict} ({rows} read)\n");
+                    let how = if self.report.scope == Scope::Counts { "counted" } else { "read" };
+                    lines += &format!("{target}: {tables} {verdict} ({rows} {how})\n");
                 }
             }
         }
@@ -277,19 +284,25 @@ impl<'a> Summary<'a> {
             findings
                 .push(format!("{} not fully checked", share(tables(&|result| result.verdict == Verdict::Incomplete))));
         }
-        if report.verdict == Verdict::Equal {
+        if matches!(report.verdict, Verdict::Equal | Verdict::CountsEqual) {
             let first_target = report.results.iter().filter(|result| result.target == report.results[0].target);
             let rows = count(first_target.map(|result| result.counts.source_rows).sum(), "row");
             findings.push(format!("{rows} in {}", count(all, "table")));
         } else if report.verdict == Verdict::Rechecked {
             findings.push("no difference is left".to_owned());
+        } else if report.scope == Scope::Counts && report.results.iter().any(differs) {
+            findings.push(share(tables(&differs)));
         } else if report.results.iter().any(differs) {
             let structure = report.results.iter().flat_map(|result| &result.structure);
             let differences = self.row_differences() + structure.filter(|note| note.is_difference).count() as u64;
             findings.push(format!("{} in {}", count(differences, "difference"), share(tables(&differs))));
         }
+        if report.verdict == Verdict::Different && !report.results.iter().any(differs) {
+            findings.push(format!("{} only in a target", count(report.target_only_tables.len() as u64, "table")));
+        }
         let scope = match report.scope {
             Scope::Full => "",
+            Scope::Counts => "; only row counts were compared, not the rows",
             Scope::Filtered => ", within the filter",
             Scope::Recheck => "; only the keys that had differed were read",
         };
@@ -337,7 +350,9 @@ fn is_unread(result: &TableResult) -> bool {
 }
 
 fn differs(result: &TableResult) -> bool {
-    result.counts.differences() > 0 || result.structure.iter().any(|note| note.is_difference)
+    result.verdict == Verdict::Different
+        || result.counts.differences() > 0
+        || result.structure.iter().any(|note| note.is_difference)
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ pub fn verdict(verdict: Verdict) -> StyledObject<&'static str> {
     match verdict {
         Verdict::Equal => style("equal").green(),
         Verdict::Rechecked => style("rechecked").green(),
+        Verdict::CountsEqual => style("counts-equal").cyan(),
         Verdict::Different => style("different").red(),
         Verdict::Incomplete => style("incomplete").yellow(),
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -25,14 +26,18 @@ pub struct ConfiguredDatabase {
 
 pub(super) type Section = BTreeMap<String, Written>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Database")]
 #[serde(deny_unknown_fields)]
 pub(super) struct Written {
+    /// Without a password.
+    #[schemars(with = "String")]
     url: Spanned<String>,
     schema: Option<String>,
     description: Option<String>,
     #[serde(default = "enabled_by_default")]
     enabled: bool,
+    #[schemars(with = "Option<secret::Written>")]
     password: Option<Spanned<secret::Written>>,
 }
 

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -17,7 +18,8 @@ pub enum SecretSource {
     File(PathBuf),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Secret")]
 #[serde(deny_unknown_fields)]
 pub(super) struct Written {
     env: Option<String>,

@@ -27,12 +27,14 @@ fn advice(fault: &Fault) -> String {
                 None => format!("unknown key; check its indentation. The keys here are: {known}"),
             }
         }
+        Fault::SerdeUnknownVariant { expected, .. } => format!("unknown value; write one of: {}", expected.join(", ")),
+        Fault::InvalidScalar { ty: "u32" | "u64", .. } => "write a whole number, in digits alone".into(),
         Fault::SerdeMissingField { field, .. } => format!("the key {field} is missing; add it"),
         Fault::DuplicateMappingKey { .. } => "this key is given twice; remove one".into(),
         Fault::InvalidScalar { ty: "boolean", .. } => "write true or false, without quotes".into(),
         Fault::NullIntoString { .. } => "the value is missing; give one, or remove the key".into(),
         Fault::Unexpected { .. } | Fault::SerdeInvalidType { .. } | Fault::InvalidScalar { .. } => {
-            "the value has the wrong form; write a database as NAME: {url: URL}, and a password as \
+            "the value has the wrong form; write a list as [a, b], a database as NAME: {url: URL}, and a password as \
              {env: VARIABLE} or {file: PATH}, with a plain space (not a no-break one) after each colon"
                 .into()
         }

@@ -32,7 +32,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         assert_eq!(parse(bytes).unwrap().databases, std::slice::from_ref(&main));
     }
     for empty in ["", "# nothing yet\n", "databases:\n"] {
-        assert_eq!(parse(empty), Ok(Config::default()));
+        assert_eq!(parse(empty).unwrap().databases, []);
     }
 }
 
@@ -74,4 +74,53 @@ fn a_password_is_one_line_with_its_blanks() {
     for refused in [&b"\n"[..], b"a\nb", b"\xff\xfea\0", b"a\0b\0", &[b'a'; 20_000]] {
         assert!(read_password(refused).is_err());
     }
+}
+
+const JOB: &str = "jobs:
+  nightly:
+    compare:
+      source: main
+      targets: [copy]
+      method: rows
+      shard_rows: 10
+      max_duration: 2h
+      tables:
+        orders:
+          tolerate: [case]
+";
+
+#[test]
+fn an_error_in_a_job_gives_the_line_and_the_fix() {
+    assert_eq!(parse(JOB).unwrap().job("NIGHTLY").unwrap().shard_rows, Some(10));
+    let mut faults = Vec::new();
+    for (right, wrong, line, fix) in [
+        ("source: main", "source: postgres://app:hush@db/shop", 4, "under databases"),
+        ("[copy]", "copy", 5, "[a, b]"),
+        ("[copy]", "[]", 5, "at least one"),
+        ("method: rows", "method: hush", 6, "auto, rows, hash"),
+        ("method: rows", "exlude: [a]", 6, "did you mean exclude?"),
+        ("method: rows", "include: []", 6, "at least one"),
+        ("method: rows", "from: -1d", 6, "time_column"),
+        ("method: rows", "where: ''", 6, "empty"),
+        ("rows: 10", "rows: 1,000", 7, "whole number"),
+        ("rows: 10", "rows: 0", 7, "at least 1"),
+        ("2h", "hush", 8, "such as 90s"),
+        ("[case]", "[hush]", 11, "trailing-spaces"),
+    ] {
+        let message = parse(JOB.replace(right, wrong)).err().map(|error| error.message).unwrap_or_default();
+        if !message.starts_with(&format!("line {line}: ")) || !message.contains(fix) || message.contains("hush") {
+            faults.push((wrong, message));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn the_committed_json_schema_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../rowcall.schema.json");
+    let schema = serde_json::to_string_pretty(&schemars::schema_for!(Written)).unwrap() + "\n";
+    if std::env::var_os("ROWCALL_RECORD").is_some() {
+        std::fs::write(path, &schema).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == schema, "run this test with ROWCALL_RECORD=1");
 }

@@ -35,6 +35,8 @@ pub struct SourceColumns<'a> {
     key: Vec<&'a Column>,
     others: Vec<&'a Column>,
     window_column: Option<&'a Column>,
+    /// With what the targets call each.
+    renamed: Vec<(&'a Column, String)>,
     pub ignored: Vec<&'a str>,
 }
 
@@ -87,7 +89,11 @@ impl<'a> SourceColumns<'a> {
         }
         let window_column = spec.window.as_ref().map(|window| time_column(table, &window.column)).transpose()?;
         let ignored = ignored.iter().map(|column| column.name.as_str()).collect();
-        Ok(Self { table, key, others, window_column, ignored })
+        let mut renamed = Vec::new();
+        for (name, other) in &spec.renamed_columns {
+            renamed.extend(find_column(table, name)?.map(|column| (column, other.clone())));
+        }
+        Ok(Self { table, key, others, window_column, renamed, ignored })
     }
 
     /// Matches the columns by name. Returns the source's pairing, then the target's.
@@ -102,7 +108,7 @@ impl<'a> SourceColumns<'a> {
                 Some(theirs) => pairs.push((column, theirs)),
                 None => structure.push(StructureNote {
                     kind: StructureKind::MissingColumn,
-                    message: format!("the target has no column {}", column.name),
+                    message: format!("the target has no column {}", self.name_in_target(column)),
                     is_difference: true,
                 }),
             }
@@ -122,7 +128,8 @@ impl<'a> SourceColumns<'a> {
             key_kinds: pairs[..key_len].iter().map(|(own, theirs)| key_kind(&own.kind, &theirs.kind)).collect(),
             keyless,
         };
-        let target_window = self.window_column.map(|column| time_column(target, &column.name)).transpose()?;
+        let target_window =
+            self.window_column.map(|column| time_column(target, self.name_in_target(column))).transpose()?;
         let (own, theirs) = pairs.into_iter().map(|(own, theirs)| (own.clone(), theirs.clone())).unzip();
         Ok((
             Pairing {
@@ -135,17 +142,20 @@ impl<'a> SourceColumns<'a> {
         ))
     }
 
+    fn name_in_target<'s>(&'s self, column: &'s Column) -> &'s str {
+        self.renamed.iter().find(|(own, _)| own.name == column.name).map_or(&column.name, |(_, other)| other)
+    }
+
     /// A target column that one source column names exactly is not offered to another that differs in case.
     fn counterparts<'t>(&self, target: &'t Table) -> Result<Vec<(&'a Column, &'t Column)>> {
-        let mut free: Vec<_> =
-            target.columns.iter().filter(|column| self.table.column(&column.name).is_none()).collect();
+        let is_named = |column: &Column| self.table.columns.iter().any(|own| self.name_in_target(own) == column.name);
+        let mut free: Vec<_> = target.columns.iter().filter(|column| !is_named(column)).collect();
         let mut pairs = Vec::new();
         for own in &self.table.columns {
-            if let Some(theirs) = target.column(&own.name) {
+            let name = self.name_in_target(own);
+            if let Some(theirs) = target.column(name) {
                 pairs.push((own, theirs));
-            } else if let Some(place) =
-                names::find("column", &own.name, free.iter().map(|column| column.name.as_str()))?
-            {
+            } else if let Some(place) = names::find("column", name, free.iter().map(|column| column.name.as_str()))? {
                 pairs.push((own, free.remove(place)));
             }
         }

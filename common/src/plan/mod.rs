@@ -3,7 +3,10 @@
 //! Targets that agree on a [`Layout`] share a plan, and so one read of the source.
 
 mod layout;
+mod preview;
 mod sharding;
+pub mod structure;
+mod types;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,6 +15,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 pub use layout::{Layout, Pairing, SourceColumns};
+pub use preview::{Preview, TablePreview};
 pub use sharding::Sharding;
 
 use crate::schema::{Column, DigestOffer, Index, Order, Server, Table};
@@ -47,6 +51,8 @@ pub struct Plan {
     /// Why there is none.
     pub no_digest_because: Option<String>,
     pub method: Method,
+    #[serde(default)]
+    pub counts_only: bool,
     shard_rows: u64,
     /// `None` if the user chose the size of every shard.
     pub trial_shard_rows: Option<u64>,
@@ -120,6 +126,7 @@ impl Plan {
             no_digest_because: digest.as_ref().err().cloned(),
             digest: digest.ok(),
             method: spec.method,
+            counts_only: spec.counts,
             shard_rows,
             trial_shard_rows: spec
                 .shard_rows
@@ -141,6 +148,18 @@ impl Plan {
     /// The size of the shard that follows this many rows.
     pub fn shard_rows(&self, rows_before: u64) -> u64 {
         self.trial_shard_rows.filter(|rows| rows_before < rows * TRIAL_SHARDS).unwrap_or(self.shard_rows)
+    }
+
+    /// By the source's statistics, and as if there were no filter.
+    pub fn estimated_shards(&self) -> u64 {
+        let rows = self.source().table.estimated_rows;
+        if self.sharding.columns.is_empty() {
+            return 1;
+        }
+        let trials = self.trial_shard_rows.map_or(0, |each| rows.div_ceil(each).min(TRIAL_SHARDS));
+        let rest = rows.saturating_sub(trials * self.trial_shard_rows.unwrap_or(0));
+        let ranges = (trials + rest.div_ceil(self.shard_rows)).max(1);
+        ranges + u64::from(ranges > 1 && self.sharding.has_null_shard)
     }
 
     pub fn is_cut_by_an_integer(&self) -> bool {
@@ -174,7 +193,7 @@ impl Plan {
     /// How long a side may be silent over this many rows: a digest sends nothing until it has read them all.
     /// Each stall that the table has had makes it four times as long.
     pub fn patience(&self, side: &SidePlan, rows: u64, stalls: u32) -> Duration {
-        let scanning = Duration::from_secs(rows.saturating_mul(side.table.estimated_row_bytes) / SLOWEST_SCAN);
+        let scanning = scan_time(&side.table, rows);
         self.stall_timeout.saturating_add(scanning).saturating_mul(4_u32.saturating_pow(stalls)).min(LONGEST_PATIENCE)
     }
 
@@ -244,6 +263,11 @@ impl Member<'_> {
             write_mark: self.write_mark.map(str::to_owned),
         }
     }
+}
+
+/// The longest that a server should take to scan this many of a table's rows.
+pub fn scan_time(table: &Table, rows: u64) -> Duration {
+    Duration::from_secs(rows.saturating_mul(table.estimated_row_bytes) / SLOWEST_SCAN)
 }
 
 /// Whether a value of one column, put in a condition on the other, selects exactly its equals.

@@ -34,6 +34,22 @@ impl Jobs for JobService {
         Ok(Response::new(v1::SubmitJobResponse { job }))
     }
 
+    async fn run_job(&self, request: Request<v1::RunJobRequest>) -> Reply<v1::SubmitJobResponse> {
+        let v1::RunJobRequest { name, idempotency_key } = request.into_inner();
+        let spec = self.0.named_job(name).await.map_err(status)?;
+        let job = self.0.submit(rowcall_common::spec::JobSpec { idempotency_key, ..spec }).await.map_err(status)?;
+        Ok(Response::new(v1::SubmitJobResponse { job }))
+    }
+
+    async fn preview_job(&self, request: Request<v1::PreviewJobRequest>) -> Reply<v1::Preview> {
+        let spec = match request.into_inner().job {
+            Some(v1::preview_job_request::Job::Request(request)) => request.try_into(),
+            Some(v1::preview_job_request::Job::Name(name)) => self.0.named_job(name).await,
+            None => Err(rowcall_common::Code::Invalid.error("the field request or the field name is required")),
+        };
+        Ok(Response::new(self.0.preview(spec.map_err(status)?).await.map_err(status)?.into()))
+    }
+
     async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Reply<v1::JobStatus> {
         let job_status = self.0.status(&request.get_ref().job).await.map_err(status)?;
         Ok(Response::new(job_status.into()))

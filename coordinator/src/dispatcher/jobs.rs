@@ -51,10 +51,7 @@ impl Dispatcher {
         let id = hex::encode(seal::random_bytes::<6>()?);
         // Sealed before names are looked up, so that the job keeps no copy of their secrets.
         let sealed = self.seal.close(&id, spec.databases.iter().map(|database| &database.secrets))?;
-        for (&side, name) in &spec.names {
-            spec.databases[side] = self.registry().open(name, &spec.databases[side].label)?;
-        }
-        demand(&spec)?;
+        self.open_names(&mut spec)?;
         if let Some(earlier) = self.submitted_before(&spec)? {
             return Ok(earlier);
         }
@@ -78,6 +75,14 @@ impl Dispatcher {
             earlier.spec.databases.len(),
         )?;
         Ok(id)
+    }
+
+    /// Fills in the databases that were given by name, and checks that the job's cap lets it run.
+    pub(crate) fn open_names(&self, spec: &mut JobSpec) -> Result<()> {
+        for (&side, name) in &spec.names {
+            spec.databases[side] = self.registry().open(name, &spec.databases[side].label)?;
+        }
+        demand(spec).map(drop)
     }
 
     pub(crate) fn rerun(&mut self, id: &str) -> Result<String> {
@@ -318,5 +323,6 @@ fn title(spec: &JobSpec) -> String {
     };
     let labels: Vec<_> = spec.databases.iter().map(|database| database.label.as_str()).collect();
     let tables = spec.recheck_of.as_ref().map_or(tables, |earlier| format!("recheck of {earlier}"));
+    let tables = spec.named.as_ref().map_or(tables, |named| named.name.clone());
     format!("{tables}: {} against {}", labels[0], labels[1..].join(", "))
 }

@@ -20,6 +20,7 @@ const DIGEST_HANDICAP: f64 = 1.5;
 
 pub(super) struct Strategy {
     method: Method,
+    counts_only: bool,
     row_bytes: u64,
     /// Past this, one digest would be a burst far above the limit on the rate.
     most_rows_in_a_digest: u64,
@@ -67,6 +68,7 @@ impl Strategy {
         let row_bytes = plan.source().table.estimated_row_bytes;
         Self {
             method,
+            counts_only: plan.counts_only,
             row_bytes,
             most_rows_in_a_digest: plan.rows_per_second.map_or(u64::MAX, |rate| rate.saturating_mul(2)),
             equal_rows: 0,
@@ -79,6 +81,7 @@ impl Strategy {
     pub(super) fn next_pass(&mut self, shard: &Shard) -> Pass {
         let rows_are_faster = self.race.as_mut().is_some_and(Race::next_is_rows);
         match self.method {
+            _ if self.counts_only => Pass::Count,
             Method::Rows => Pass::Rows,
             Method::Auto if shard.rows.saturating_mul(self.row_bytes) < SMALL_SHARD_BYTES => Pass::Rows,
             Method::Auto if rows_are_faster || shard.rows > self.most_rows_in_a_digest => Pass::Rows,

@@ -221,6 +221,7 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
     }
     sentences.push(match report.verdict {
         Verdict::Equal => "Every row was read, and is equal.".into(),
+        Verdict::CountsEqual => "Each table has as many rows on every side.".into(),
         Verdict::Rechecked => "No difference is left.".into(),
         Verdict::Different if differing == 0 => "A target has tables that the source lacks.".into(),
         Verdict::Different => format!("Differences were found in {}.", share(differing)),
@@ -232,6 +233,7 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
     }
     match report.scope {
         Scope::Full => {}
+        Scope::Counts => sentences.push("Only row counts were compared, not the rows.".into()),
         Scope::Recheck => sentences.push("Only the keys that had differed were read.".into()),
         Scope::Filtered => sentences.push("Only the rows within the filter were compared.".into()),
     }

@@ -4,7 +4,10 @@
 //! A later one keeps what was read under any plan that still fits the tables, and goes on from its last border.
 
 mod borders;
+mod pairing;
+mod preview;
 mod probe;
+mod selection;
 mod survey;
 mod table;
 
@@ -12,9 +15,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
+pub(crate) use preview::preview;
 use probe::Probe;
 use rowcall_common::schema::{Table, TableName};
-use rowcall_common::spec::{JobSpec, SOURCE, Side};
+use rowcall_common::spec::{FailOn, JobSpec, SOURCE, Side};
 use rowcall_common::{Code, Result};
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +30,7 @@ const TABLES_DESCRIBED_AT_ONCE: usize = 100;
 struct Planner {
     dispatcher: Handle,
     job: JobKey,
+    /// As it applies to the table that is being planned.
     spec: Arc<JobSpec>,
     /// By side.
     probes: Vec<Probe>,
@@ -77,33 +82,35 @@ impl Planner {
             })
             .await?;
 
+        let job_spec = self.spec.clone();
+        let may_scan = job_spec.fail_on.contains(&FailOn::Sequences);
         let by_table: Vec<_> = pending.chunk_by(|a, b| a.position == b.position).collect();
         for tables in by_table.chunks(TABLES_DESCRIBED_AT_ONCE) {
-            let sightings = self.describe(&survey, tables).await;
+            let sightings = describe(&mut self.probes, &survey, tables, may_scan).await;
             let sources = sightings.iter().filter_map(|sighting| sighting[&SOURCE].as_ref().ok()?.as_ref());
             let rows = sources.map(|table| table.estimated_rows as i64).sum();
             self.dispatcher.send(move |dispatcher| dispatcher.expect_rows(job, rows)).await;
             for (results, sighting) in tables.iter().zip(&sightings) {
+                self.spec = Arc::new(job_spec.for_table(&survey.tables[results[0].position].settings));
                 self.plan_table(&survey, results, sighting).await?;
             }
         }
         Ok(())
     }
+}
 
-    /// One sighting for each table, on the source and on the targets that have yet to be compared with it.
-    async fn describe(&mut self, survey: &Survey, tables: &[&[ResultRow]]) -> Vec<Sighting> {
-        let sides: Vec<_> = self
-            .probes
-            .iter_mut()
-            .enumerate()
-            .map(|(side, probe)| describe_side(survey, tables, side, probe))
-            .collect();
-        let mut sightings = vec![Sighting::new(); tables.len()];
-        for (side, described) in join_all(sides).await.into_iter().enumerate() {
-            described.into_iter().for_each(|(place, table)| drop(sightings[place].insert(side, table)));
-        }
-        sightings
+/// One sighting for each table, on the source and on the targets that have yet to be compared with it.
+async fn describe(probes: &mut [Probe], survey: &Survey, tables: &[&[ResultRow]], may_scan: bool) -> Vec<Sighting> {
+    let sides: Vec<_> = probes
+        .iter_mut()
+        .enumerate()
+        .map(|(side, probe)| describe_side(survey, tables, side, probe, may_scan))
+        .collect();
+    let mut sightings = vec![Sighting::new(); tables.len()];
+    for (side, described) in join_all(sides).await.into_iter().enumerate() {
+        described.into_iter().for_each(|(place, table)| drop(sightings[place].insert(side, table)));
     }
+    sightings
 }
 
 /// Each answer comes with its place in `tables`.
@@ -112,6 +119,7 @@ async fn describe_side(
     tables: &[&[ResultRow]],
     side: Side,
     probe: &mut Probe,
+    may_scan: bool,
 ) -> Vec<(usize, Result<Option<Table>>)> {
     let wanted = tables
         .iter()
@@ -120,7 +128,12 @@ async fn describe_side(
     let names: Vec<_> =
         wanted.map(|(place, results)| (place, survey::table_on(side, survey, results[0].position, probe))).collect();
     let present: Vec<_> = names.iter().filter_map(|(_, name)| name.clone().ok().flatten()).collect();
-    let mut described = probe.describe(&present).await.map(Vec::into_iter);
+    let described = probe.describe(&present).await;
+    if side != SOURCE {
+        let tables: Vec<_> = described.iter().flatten().flatten().collect();
+        probe.read_sequences(&tables, may_scan).await;
+    }
+    let mut described = described.map(Vec::into_iter);
     let mut sight = |name: Result<Option<TableName>>| match (name?, &mut described) {
         (None, _) => Ok(None),
         (Some(_), Ok(tables)) => tables.next().ok_or_else(|| Code::Internal.error("a table was not described")),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use rowcall_common::schema::{ListedTable, Server, Table, TableName};
+use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::spec::{DEFAULT_STALL_TIMEOUT, Database, JobSpec};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::address::Address;
@@ -19,6 +19,8 @@ pub(super) struct Probe {
     pub patience: Duration,
     /// An error here is final for the run.
     facts: Result<Arc<Facts>>,
+    /// Of the tables that were described last.
+    sequences: Result<Vec<Sequence>>,
 }
 
 pub(super) struct Facts {
@@ -72,6 +74,7 @@ impl Probe {
             address: Address::parse(database)?,
             password: database.secrets.password.clone(),
             patience: spec.limits.stall_timeout.unwrap_or(DEFAULT_STALL_TIMEOUT).saturating_mul(2),
+            sequences: Ok(Vec::new()),
             facts: Err(Code::Internal.error("the planner has not logged in")),
         })
     }
@@ -105,6 +108,31 @@ impl Probe {
         }
         let described = within(self.patience, async { self.session().await?.describe(names).await }).await;
         self.checked(described).await
+    }
+
+    pub(super) async fn read_sequences(&mut self, tables: &[&Table], may_scan: bool) {
+        if !tables.is_empty() {
+            let scanning = tables
+                .iter()
+                .filter(|_| may_scan)
+                .map(|table| rowcall_common::plan::scan_time(table, table.estimated_rows))
+                .sum();
+            let patience = self.patience.saturating_add(scanning);
+            let read = within(patience, async { self.session().await?.sequences(tables, may_scan).await }).await;
+            self.sequences = self.checked(read).await;
+        }
+    }
+
+    pub(super) fn sequences_of(&self, table: &TableName) -> Vec<Sequence> {
+        match &self.sequences {
+            Ok(sequences) => sequences.iter().filter(|sequence| sequence.table == *table).cloned().collect(),
+            Err(error) => vec![Sequence {
+                table: table.clone(),
+                column: String::new(),
+                title: "whether a sequence lags".into(),
+                standing: Err(error.clone()),
+            }],
+        }
     }
 
     pub(super) async fn close(&mut self) {

@@ -2,33 +2,13 @@
 
 use std::sync::Arc;
 
-use rowcall_common::plan::{Member, Pairing, Plan, Sharding, SourceColumns};
-use rowcall_common::report::{StructureKind, StructureNote};
-use rowcall_common::schema::Table;
-use rowcall_common::spec::{Method, SOURCE, ShardBy, Side};
+use rowcall_common::plan::{Plan, Sharding, structure};
 use rowcall_common::{Code, Error, Result};
-use rowcall_db::{Reading, within};
 
 use super::borders::Cut;
-use super::probe::Facts;
+use super::pairing::{self, Source, Target, members};
 use super::{Planner, Sighting};
 use crate::store::{Paired, PlanKey, ResultKey, ResultRow, Survey};
-
-/// The source's table, seen and checked.
-struct Source<'a> {
-    table: &'a Table,
-    facts: Arc<Facts>,
-    columns: SourceColumns<'a>,
-}
-
-/// A target's table, seen, checked and paired with the source's.
-struct Target<'a> {
-    result: &'a ResultRow,
-    table: &'a Table,
-    facts: Arc<Facts>,
-    source_pairing: Pairing,
-    pairing: Pairing,
-}
 
 /// A result whose target cannot be read in this run.
 type Absent<'a> = (&'a ResultRow, Error);
@@ -40,13 +20,13 @@ impl Planner {
         results: &[ResultRow],
         sighting: &Sighting,
     ) -> Result<()> {
-        let source = match self.source(survey, results[0].position, sighting).await {
+        let source = match pairing::source(&self.spec, &mut self.probes, survey, results[0].position, sighting).await {
             Ok(source) => source,
             Err(error) => return self.fail(results.iter().map(|result| result.key).collect(), error).await,
         };
         let (mut targets, mut absent) = (Vec::new(), Vec::new());
         for result in results {
-            match self.target(survey, &source, result, sighting).await {
+            match pairing::target(&self.spec, &mut self.probes, survey, &source, result, sighting).await {
                 Ok(Some(target)) => targets.push(target),
                 Ok(None) => self.note_missing_table(survey, result).await,
                 Err(error) => {
@@ -70,55 +50,10 @@ impl Planner {
         });
         // A recheck has other keys to read for each target.
         let most_in_a_plan = if self.spec.recheck_of.is_some() { 1 } else { usize::MAX };
-        while let Some(layout) = targets.first().map(|target| target.pairing.layout.clone()) {
-            let alike: Vec<_> =
-                targets.extract_if(.., |target| target.pairing.layout == layout).take(most_in_a_plan).collect();
+        for alike in pairing::by_layout(targets, most_in_a_plan) {
             self.start_plan(survey, &source, &alike, &std::mem::take(&mut absent)).await?;
         }
         Ok(())
-    }
-
-    async fn source<'a>(&mut self, survey: &Survey, position: usize, sighting: &'a Sighting) -> Result<Source<'a>> {
-        let gone = || Code::NotFound.error(format!("the source no longer has {}", survey.tables[position].source));
-        let table = sighting[&SOURCE].as_ref().map_err(Clone::clone)?.as_ref().ok_or_else(gone)?;
-        let columns = SourceColumns::choose(table, &self.spec)?;
-        self.check_filter(SOURCE, table).await?;
-        Ok(Source { table, facts: self.probes[SOURCE].facts()?, columns })
-    }
-
-    async fn target<'a>(
-        &mut self,
-        survey: &Survey,
-        source: &Source<'_>,
-        result: &'a ResultRow,
-        sighting: &'a Sighting,
-    ) -> Result<Option<Target<'a>>> {
-        let Some(table) = sighting[&result.side].as_ref().map_err(Clone::clone)? else { return Ok(None) };
-        let label = &self.spec.databases[result.side].label;
-        if table.identity.is_some() && table.identity == source.table.identity {
-            return Err(Code::Invalid.error(format!(
-                "{label}: {} is the same table as the source's, so it could only be equal; \
-                 name another database, another schema with ?schema=NAME, or another table with --table {}=OTHER",
-                table.name, survey.tables[result.position].source.name
-            )));
-        }
-        let (source_pairing, pairing) = source.columns.pair_with(table).map_err(|error| error.within(label))?;
-        self.check_filter(result.side, table).await?;
-        Ok(Some(Target { result, table, facts: self.probes[result.side].facts()?, source_pairing, pairing }))
-    }
-
-    async fn check_filter(&mut self, side: Side, table: &Table) -> Result<()> {
-        let Some(filter) = &self.spec.filter else { return Ok(()) };
-        let probe = &mut self.probes[side];
-        let reading = Reading { table, time_zone: "UTC", patience: probe.patience };
-        let checked = within(probe.patience, async {
-            let session = probe.session().await?;
-            session.begin(reading).await?;
-            session.check_filter(&table.name, filter).await?;
-            session.end().await
-        })
-        .await;
-        probe.checked(checked).await
     }
 
     async fn fail(&mut self, results: Vec<ResultKey>, error: Error) -> Result<()> {
@@ -130,8 +65,7 @@ impl Planner {
     }
 
     async fn note_missing_table(&mut self, survey: &Survey, result: &ResultRow) {
-        let message = format!("the target has no table {}", survey.tables[result.position].target_name);
-        let structure = vec![StructureNote { kind: StructureKind::MissingTable, message, is_difference: true }];
+        let structure = vec![pairing::missing_table(survey, result)];
         self.leave_plan(result).await;
         let key = result.key;
         self.dispatcher
@@ -234,20 +168,12 @@ impl Planner {
         targets: &[Target<'_>],
         absent: &[Absent<'_>],
     ) -> Result<()> {
-        let mut hints = Vec::new();
-        if let Some(reason) = plan.no_digest_because.as_ref().filter(|_| plan.method == Method::Hash) {
-            hints.push(format!("--method hash falls back to rows, because {reason}"));
-        }
-        if self.spec.shard_by == Some(ShardBy::Time) && plan.sharding.by != ShardBy::Time {
-            hints.push(
-                "not sharded by time, which needs the time column and the key indexed alike on every side".to_owned(),
-            );
-        }
+        let hints = structure::hints(&self.spec, &plan);
         let paired = |target: &Target| Paired {
             layout: Some(plan.layout.clone()),
             fingerprint: target.table.fingerprint.clone(),
             key_kinds: plan.key_kinds(target.result.side),
-            structure: target.pairing.structure.clone(),
+            structure: target.structure.clone(),
             ignored: source.columns.ignored.iter().map(|name| (*name).to_owned()).collect(),
             hints: hints.clone(),
         };
@@ -272,24 +198,6 @@ impl Planner {
             queued => queued,
         }
     }
-}
-
-fn members<'a>(source: &'a Source, targets: impl Iterator<Item = &'a Target<'a>>) -> Vec<Member<'a>> {
-    let member = |side, facts: &'a Facts, table, pairing| Member {
-        side,
-        server: &facts.server,
-        write_mark: facts.write_mark.as_deref(),
-        table,
-        pairing,
-    };
-    let mut members = Vec::new();
-    for target in targets {
-        if members.is_empty() {
-            members.push(member(SOURCE, &source.facts, source.table, &target.source_pairing));
-        }
-        members.push(member(target.result.side, &target.facts, target.table, &target.pairing));
-    }
-    members
 }
 
 fn result_keys(targets: &[Target]) -> Vec<ResultKey> {

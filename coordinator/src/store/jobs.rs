@@ -33,6 +33,7 @@ pub(crate) struct Survey {
     pub tables: Vec<TablePair>,
     pub source_schema: Option<String>,
     pub schemas_not_compared: Vec<String>,
+    pub excluded: Vec<TableName>,
     /// By side.
     pub target_only_tables: std::collections::BTreeMap<usize, Vec<TableName>>,
 }
@@ -45,6 +46,12 @@ pub(crate) struct TablePair {
     /// The user named the target's schema, rather than the source's carrying over.
     pub schema_is_named: bool,
     pub target_name: String,
+    /// Places in the job's settings for tables.
+    #[serde(default)]
+    pub settings: Vec<usize>,
+    /// What is wrong with the job's words for this table. If they match none, `source` holds the words.
+    #[serde(default)]
+    pub fault: Option<String>,
 }
 
 /// For display only: no verdict rests on it.

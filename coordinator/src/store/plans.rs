@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{JobKey, Json, PlanKey, ResultKey, ShardKey, Store, count, json};
 
 /// One table against one target.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct ResultRow {
     pub key: ResultKey,
     pub position: usize,

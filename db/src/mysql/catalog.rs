@@ -126,7 +126,7 @@ fn needs_whole(name: &TableName, mut error: Error) -> Error {
     error
 }
 
-async fn definitions(wire: &mut Wire, name: &TableName) -> Result<Vec<Record>> {
+pub(super) async fn definitions(wire: &mut Wire, name: &TableName) -> Result<Vec<Record>> {
     wire.query(&format!("SHOW FULL COLUMNS FROM {}", table_name(name))).await
 }
 

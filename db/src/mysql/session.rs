@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{ListedTable, Server, Table, TableName};
+use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::spec::Secrets;
 use rowcall_common::{Code, Result};
 
@@ -81,6 +81,14 @@ impl Session for MySqlSession {
             tables.push(catalog::describe(&mut self.connection.wire, &self.connection.server_id, name).await?);
         }
         Ok(tables)
+    }
+
+    async fn sequences(&mut self, tables: &[&Table], may_scan: bool) -> Result<Vec<Sequence>> {
+        let mut sequences = Vec::new();
+        for table in tables {
+            sequences.extend(super::sequences::of(&mut self.connection.wire, table, may_scan).await?);
+        }
+        Ok(sequences)
     }
 
     /// How much InnoDB has logged, to which temporary tables add nothing.

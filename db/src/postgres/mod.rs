@@ -11,6 +11,7 @@ mod login;
 mod portable_digest;
 #[cfg(test)]
 mod recorded;
+mod sequences;
 mod session;
 mod socket;
 mod types;

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{ListedTable, Server, Table, TableName};
+use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::spec::Secrets;
 use rowcall_common::window::time_zone;
 use rowcall_common::{Code, Result};
@@ -106,6 +106,15 @@ impl Session for PostgresSession {
         let tables = self.catalog().describe(names).await?;
         self.end().await?;
         Ok(tables)
+    }
+
+    async fn sequences(&mut self, tables: &[&Table], may_scan: bool) -> Result<Vec<Sequence>> {
+        self.in_snapshot = true;
+        self.run(&format!("{BEGIN}; {}", self.flavor.settings(None))).await?;
+        self.busy = true;
+        let sequences = self.catalog().sequences(tables, may_scan).await?;
+        self.end().await?;
+        Ok(sequences)
     }
 
     async fn write_mark(&mut self) -> Result<Option<String>> {

@@ -7,6 +7,7 @@
 //!
 //! A target that fails at any step loses its whole result, and the others go on.
 
+mod counts;
 mod digests;
 mod findings;
 mod scan;
@@ -76,6 +77,12 @@ async fn compare<'a>(
         return Ok(Ending::Compared { unproven: None, source_written });
     }
 
+    if attempt.task.pass == Pass::Count {
+        let rows = counts::count(attempt, readers, findings).await?;
+        end_snapshots(readers).await?;
+        readers[0].keep_pace(rows).await;
+        return Ok(Ending::Compared { unproven: None, source_written });
+    }
     let proof = digests::prove(attempt, readers).await;
     let refused =
         |reader: &Reader| reader.error.as_ref().is_some_and(|error| matches!(error.code, Code::Query | Code::Denied));

@@ -1,0 +1,123 @@
+//! A dry run: pairs and plans as a run does, then tries each side with a query that selects no row.
+
+use futures::future::join_all;
+use rowcall_common::Result;
+use rowcall_common::plan::{Plan, Preview, Sharding, TablePreview, structure};
+use rowcall_common::spec::{FailOn, JobSpec, Method, SOURCE, Side};
+use rowcall_db::{Condition, Query, Reading, within};
+
+use super::pairing::{self, members};
+use super::probe::{self, Probe};
+use super::{Sighting, TABLES_DESCRIBED_AT_ONCE, describe, survey};
+use crate::store::{ResultRow, Survey};
+
+pub(crate) async fn preview(mut spec: JobSpec) -> Result<Preview> {
+    // A sequence that only a scan could check would seem a fault here, though the run will scan for it.
+    let needs_sequences = spec.fail_on.extract_if(.., |finding| *finding == FailOn::Sequences).count() > 0;
+    let mut probes: Vec<_> =
+        spec.databases.iter().map(|database| Probe::new(database, &spec)).collect::<Result<_>>()?;
+    let preview = preview_tables(&spec, &mut probes, needs_sequences).await;
+    join_all(probes.iter_mut().map(Probe::close)).await;
+    preview
+}
+
+async fn preview_tables(spec: &JobSpec, probes: &mut [Probe], needs_sequences: bool) -> Result<Preview> {
+    probe::log_in(probes.iter_mut().collect()).await;
+    let survey = survey::make(spec, &mut probes[SOURCE]).await?;
+    let sides = probes.len();
+    let results_of = |position| (1..sides).map(move |side| ResultRow { position, side, ..ResultRow::default() });
+    let results: Vec<_> = (0..survey.tables.len()).flat_map(results_of).collect();
+    let by_table: Vec<_> = results.chunks(sides - 1).collect();
+    let mut previews = Vec::new();
+    for tables in by_table.chunks(TABLES_DESCRIBED_AT_ONCE) {
+        let sightings = describe(probes, &survey, tables, false).await;
+        for (results, sighting) in tables.iter().zip(&sightings) {
+            let spec = spec.for_table(&survey.tables[results[0].position].settings);
+            previews.extend(preview_table(&spec, probes, &survey, results, sighting, needs_sequences).await);
+        }
+    }
+    let excluded_tables = survey.excluded.iter().map(ToString::to_string).collect();
+    Ok(Preview { tables: previews, excluded_tables, schemas_not_compared: survey.schemas_not_compared, error: None })
+}
+
+/// One for each target.
+async fn preview_table(
+    spec: &JobSpec,
+    probes: &mut [Probe],
+    survey: &Survey,
+    results: &[ResultRow],
+    sighting: &Sighting,
+    needs_sequences: bool,
+) -> Vec<TablePreview> {
+    let name = &survey.tables[results[0].position].source;
+    let blank = |result: &ResultRow| TablePreview {
+        schema: name.schema.clone(),
+        table: name.name.clone(),
+        target: spec.databases[result.side].label.clone(),
+        ..TablePreview::default()
+    };
+    let source = match pairing::source(spec, probes, survey, results[0].position, sighting).await {
+        Ok(source) => source,
+        Err(error) => {
+            return results.iter().map(|it| TablePreview { error: Some(error.clone()), ..blank(it) }).collect();
+        }
+    };
+    let mut previews: Vec<_> = results.iter().map(blank).collect();
+    let mut targets = Vec::new();
+    for (result, preview) in results.iter().zip(&mut previews) {
+        match pairing::target(spec, probes, survey, &source, result, sighting).await {
+            Ok(Some(target)) => targets.push(target),
+            Ok(None) => preview.warnings.push(pairing::missing_table(survey, result).message),
+            Err(error) => preview.error = Some(error),
+        }
+    }
+    for alike in pairing::by_layout(targets, usize::MAX) {
+        let members = members(&source, alike.iter());
+        let mut plan = Plan::new(spec, &survey.clock, &members, Sharding::choose(spec, &members));
+        if let Ok(sound) = &plan
+            && let Err(error) = try_reading(&mut probes[SOURCE], sound, SOURCE).await
+        {
+            plan = Err(error);
+        }
+        for (target, member) in alike.iter().zip(&members[1..]) {
+            let (preview, probe) = (&mut previews[member.side - 1], &mut probes[member.side]);
+            preview.target_table = Some(target.table.name.to_string());
+            preview.warnings.extend(target.structure.iter().map(|note| note.message.clone()));
+            let Ok(plan) = plan.as_ref().inspect_err(|error| preview.error = Some((*error).clone())) else { continue };
+            preview.key = plan.layout.key().to_vec();
+            preview.method = Some(method(plan).to_owned());
+            preview.shard_columns.clone_from(&plan.sharding.columns);
+            (preview.estimated_rows, preview.estimated_shards) = (source.table.estimated_rows, plan.estimated_shards());
+            preview.warnings.extend(structure::warnings(plan, members[0], *member));
+            preview.warnings.extend(structure::hints(spec, plan));
+            let mut unread = probe.sequences_of(&target.table.name).into_iter().filter_map(|it| it.standing.err());
+            let denied = unread.find(|error| needs_sequences && error.code == rowcall_common::Code::Denied);
+            preview.error = try_reading(probe, plan, member.side).await.err().or(denied);
+        }
+    }
+    previews
+}
+
+fn method(plan: &Plan) -> &'static str {
+    match plan.method {
+        _ if plan.counts_only => "counts",
+        Method::Auto if plan.digest.is_some() => "auto",
+        Method::Hash if plan.digest.is_some() => "hash",
+        _ => "rows",
+    }
+}
+
+/// The server checks privileges and row security before it finds that no row is wanted.
+async fn try_reading(probe: &mut Probe, plan: &Plan, side: Side) -> Result<()> {
+    let mut query = Query::chosen_rows(plan, side);
+    query.conditions.push(Condition::Filter("1 = 0"));
+    let reading = Reading { table: &plan.sides[&side].table, time_zone: &plan.time_zone, patience: probe.patience };
+    let tried = within(probe.patience, async {
+        let session = probe.session().await?;
+        session.begin(reading).await?;
+        session.fetch(&query).await?;
+        session.end().await
+    })
+    .await;
+    probe.checked(tried).await
+}

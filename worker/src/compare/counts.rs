@@ -1,0 +1,37 @@
+//! Counts a shard's rows on each side, and compares nothing: only a whole table's totals say anything.
+
+use rowcall_common::shard::{Range, take_integer};
+use rowcall_common::{Code, Result};
+use rowcall_db::{Output, Query};
+
+use super::findings::Findings;
+use crate::reader::{Reader, survivors, together};
+use crate::slot::Attempt;
+
+/// Returns the source's count.
+pub(super) async fn count(
+    attempt: &Attempt<'_>,
+    readers: &mut [Reader<'_>],
+    findings: &mut [Findings<'_>],
+) -> Result<u64> {
+    let range = &attempt.task.shard.range;
+    let counted = together(readers.iter_mut().map(|reader| count_side(reader, range)).collect()).await;
+    // A side that failed has no count, and loses its result.
+    let counts: Vec<_> = survivors(readers, counted)?.into_iter().map(Option::unwrap_or_default).collect();
+    for (findings, rows) in findings.iter_mut().zip(&counts[1..]) {
+        findings.tally.counts.source_rows = counts[0];
+        findings.tally.counts.target_rows = *rows;
+    }
+    Ok(counts[0])
+}
+
+async fn count_side(reader: &mut Reader<'_>, range: &Range) -> Result<u64> {
+    reader.start(&Query { output: Output::Count, ..Query::shard_rows(reader.plan, reader.side, range)? }).await?;
+    let mut count = None;
+    while let Some(batch) = reader.next_batch().await? {
+        for mut row in batch.iter() {
+            count = Some(take_integer(&mut row)? as u64);
+        }
+    }
+    count.ok_or_else(|| Code::Query.error("the server sent no count"))
+}
