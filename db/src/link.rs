@@ -3,11 +3,16 @@ use std::time::Duration;
 
 use rowcall_common::spec::Database;
 use rowcall_common::{Code, Result};
+use socket2::TcpKeepalive;
 
 use crate::address::{Address, Engine};
 use crate::mysql::MySqlSession;
 use crate::postgres::PostgresSession;
 use crate::session::Session;
+
+/// A peer that vanished is noticed after about a minute.
+pub(crate) const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)).with_retries(3);
 
 /// At most one connection to a database, made when it is needed. There is no pool: every open connection
 /// counts against the cap, so each has an owner that the coordinator knows of.

@@ -12,22 +12,19 @@ use rowcall_db::address::{self, Environment};
 use super::url;
 use crate::config::read_secret;
 
-const FILE_PARAMETERS: [&str; 8] =
-    ["sslrootcert", "sslcert", "sslkey", "passfile", "ssl-ca", "serverSslCert", "ssl-cert", "ssl-key"];
-
 pub(crate) fn check(database: &ConfiguredDatabase) -> Result<()> {
     schema(database).map(drop)
 }
 
 fn schema(database: &ConfiguredDatabase) -> Result<Option<String>> {
-    url::one_schema(&url::without(&database.url, &FILE_PARAMETERS), database.schema.clone())
+    url::one_schema(&url::without(&database.url, &address::file_parameters()), database.schema.clone())
         .map_err(|error| at_line(database.url_line, error))
 }
 
 pub(super) fn entry(database: &ConfiguredDatabase) -> Result<Entry> {
     Ok(Entry {
         name: database.name.clone(),
-        engine: url::engine(&url::without(&database.url, &FILE_PARAMETERS))?,
+        engine: url::engine(&url::without(&database.url, &address::file_parameters()))?,
         url: database.url.clone(),
         schema: schema(database)?,
         description: database.description.clone(),
@@ -41,7 +38,9 @@ pub(super) fn entry(database: &ConfiguredDatabase) -> Result<Entry> {
 
 pub(super) fn open(database: &ConfiguredDatabase, folder: &Path) -> Result<Database> {
     let mut whole_url = url::with(&database.url, url::SCHEMA, database.schema.as_deref());
-    for (name, value) in url::parameters(&database.url).filter(|(name, _)| url::is_among(name, &FILE_PARAMETERS)) {
+    for (name, value) in
+        url::parameters(&database.url).filter(|(name, _)| url::is_among(name, &address::file_parameters()))
+    {
         let path = percent_decode_str(value).decode_utf8_lossy();
         if !matches!(&*path, "" | "system") && !path.starts_with("~/") {
             whole_url = url::with(&whole_url, name, Some(&folder.join(&*path).to_string_lossy()));

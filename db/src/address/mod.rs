@@ -24,6 +24,7 @@ use rowcall_common::{Code, Result};
 pub use self::environment::Environment;
 use self::parameters::{Key, Parameters, choose, name_of};
 use crate::tls;
+pub use parameters::file_parameters;
 
 const DEFAULT_CONNECT_SECONDS: i32 = 5;
 const DEFAULT_APPLICATION_NAME: &str = "rowcall";

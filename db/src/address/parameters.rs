@@ -58,6 +58,12 @@ const NAMES: &[(&str, Key)] = &[
     ("currentSchema", Key::Schema),
 ];
 
+/// Every engine's names for the parameters that refer to a file.
+pub fn file_parameters() -> Vec<&'static str> {
+    let names_a_file = |key| matches!(key, Key::SslRootCert | Key::SslCert | Key::SslKeyFile | Key::Passfile);
+    NAMES.iter().chain(mysql::NAMES).filter(|(_, key)| names_a_file(*key)).map(|(name, _)| *name).collect()
+}
+
 pub const VARIABLES: &[(&str, Key)] = &[
     ("PGHOST", Key::Host),
     ("PGHOSTADDR", Key::HostAddr),

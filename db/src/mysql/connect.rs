@@ -13,18 +13,17 @@ use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, Hand
 use rowcall_common::spec::Secrets;
 use rowcall_common::{Code, Result};
 use secrecy::{ExposeSecret, SecretString};
-use socket2::{SockRef, Socket, TcpKeepalive};
+use socket2::{SockRef, Socket};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
 use super::error::{broken, malformed};
 use super::wire::{CAPABILITIES, MAX_PACKET_BYTES, OK, Stream, Wire, serialized};
 use crate::address::{Address, Host, SslMode};
+use crate::link::KEEPALIVE;
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)).with_retries(3);
 /// Tells one run of one server from any other. `UUID_SHORT` holds the time of its start, and `UUID` its network card.
 const SERVER_ID: &str = "SELECT CONCAT_WS('/', HEX(@@hostname), @@port, UUID_SHORT() >> 24, RIGHT(UUID(), 12)) AS id";
 

@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use socket2::{SockRef, TcpKeepalive};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::oneshot;
@@ -19,12 +19,10 @@ use tokio_postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream}
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::address::Host;
+use crate::link::KEEPALIVE;
 
 /// The driver reads 8 KB at a time and rustls 4 KB, which would cost a system call each.
 const READ_BUFFER_BYTES: usize = 128 * 1024;
-/// A peer that vanished is noticed after about a minute.
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)).with_retries(3);
 /// More than socket buffers hold of a cancelled query's rows. Past it, the query is still running.
 const DRAIN_LIMIT_BYTES: u64 = 16 * 1024 * 1024;
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
