@@ -142,3 +142,27 @@ fn bash_completes_commands() {
     user.write_private("complete", &format!("{script}\n{complete}"));
     assert_eq!(Command::new("bash").arg(user.path("complete")).output().unwrap().stdout, b"report\n");
 }
+
+#[test]
+fn counts_and_rechecks_say_how_little_they_read() {
+    let ((source, target), user) =
+        (pair("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)"), Rowcall::new());
+    target.sql("UPDATE t SET id = 2");
+    let counted = user.command(["compare", &source.url(), &target.url(), "--counts"]).json().run().exits(0).job();
+    let html = render(&user, &counted, "html");
+    assert_holds(&html, &["<h1>counts-equal</h1>", "Only row counts were compared", "source rows counted"]);
+    assert!(!html.contains("</b>missing"), "{html}");
+
+    let job = user.compare(&source, &target).run().exits(1).job();
+    target.sql("UPDATE t SET id = 1");
+    let rechecked = user.job("recheck", &job).json().run().exits(0).job();
+    assert_holds(&render(&user, &rechecked, "html"), &["<h1>rechecked</h1>", "Only the keys that had differed"]);
+}
+
+#[test]
+fn junit_fails_where_only_the_job_as_a_whole_differs() {
+    let ((source, target), user) = (pair("CREATE TABLE t (id int PRIMARY KEY)"), Rowcall::new());
+    target.sql("CREATE TABLE surplus ()");
+    let job = user.compare(&source, &target).args(["--fail-on", "structure"]).run().exits(1).job();
+    assert_eq!(junit_counts(&render(&user, &job, "junit")), [2, 1, 0]);
+}

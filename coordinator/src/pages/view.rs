@@ -89,12 +89,17 @@ impl View {
         let mut total = Counts::default();
         all.iter().for_each(|result| total += result.counts);
         let source_rows = |table: &Vec<usize>| table.iter().map(|place| all[*place].counts.source_rows).max();
+        let only_counted = report.scope == Scope::Counts;
         let mut figures = vec![
             (if tables.len() == 1 { "table" } else { "tables" }, number(tables.len() as u64)),
-            ("source rows read", number(tables.iter().filter_map(source_rows).sum())),
+            (
+                if only_counted { "source rows counted" } else { "source rows read" },
+                number(tables.iter().filter_map(source_rows).sum()),
+            ),
         ];
-        figures.extend(kinds(total).map(|(kind, rows)| (kind, number(rows))));
-
+        if !only_counted {
+            figures.extend(kinds(total).map(|(kind, rows)| (kind, number(rows))));
+        }
         figures.extend((total.unsettled > 0).then(|| ("unsettled", number(total.unsettled))));
 
         let failure = report.error.as_ref().map(|error| cause(error, with_values));
