@@ -6,6 +6,7 @@ use rowcall_common::report::{
     ColumnCount, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Scope, TableResult, Verdict,
 };
 use rowcall_common::spec::FailOn;
+use rowcall_common::text::count;
 use rowcall_common::value::Tolerances;
 use rowcall_common::{Code, Error, Result};
 
@@ -33,10 +34,7 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         let differs = tally.counts.differences() > 0
             || (spec.counts && tally.counts.source_rows != tally.counts.target_rows)
             || paired.structure.iter().any(|note| note.is_difference);
-        let unsettled = (tally.counts.unsettled > 0).then(|| {
-let keys = tally.counts.unsettled;
-Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job diffs` lists them, and a rerun or a longer --settle may settle them"))
-});
+        let unsettled = (tally.counts.unsettled > 0).then(|| unsettled(tally.counts.unsettled));
         let verdict = match (row.complete && unsettled.is_none(), differs) {
             (false, _) => Verdict::Incomplete,
             (true, true) => Verdict::Different,
@@ -120,6 +118,13 @@ Code::Unsettled.error(format!("keys that never held still: {keys}; `rowcall job 
         finished,
         error,
     })
+}
+
+fn unsettled(keys: u64) -> Error {
+    Code::Unsettled.error(format!(
+        "{} never held still; `rowcall job diffs` lists them, and a rerun or a longer --settle may settle them",
+        count(keys, "key")
+    ))
 }
 
 fn unfinished(state: JobState) -> Option<Error> {

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use rowcall_common::plan::Plan;
-use rowcall_common::report::{Counts, JobState, Verdict};
+use rowcall_common::report::{Counts, JobState, Scope, Verdict};
 use rowcall_common::schema::TableName;
 use rowcall_common::spec::{JobSpec, SOURCE, Side};
 use rowcall_common::{Code, Result, names};
