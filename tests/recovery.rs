@@ -21,7 +21,8 @@ fn recovers_from(strike: impl FnOnce(Scene)) {
     source.sql(&format!("ALTER ROLE {} SET log_statement = 'all'", reader.user));
     let mut cluster = Cluster::start(1);
     let urls = [reader.url(), target.address.with_port(relay.port).url()];
-    let job = cluster.submit(&[&urls[0], &urls[1], "--shard-rows", "100", "--max-rows-per-second", "100"]);
+    let job =
+        cluster.submit(&[&urls[0], &urls[1], "--shard-rows", "100", "--max-rows-per-second", "100", "--settle", "0"]);
     wait_until("three shards are done", || shards_done(&cluster.client, &job) >= 3);
 
     strike(Scene { cluster: &mut cluster, target_server: &mut target_server, relay: &relay, job: &job });

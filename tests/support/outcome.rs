@@ -65,11 +65,12 @@ impl Outcome {
         self.results().iter().map(|result| result[field].as_u64().unwrap()).sum()
     }
 
-    /// The verdict and results, less the times: what two runs on the same data must agree on.
+    /// The verdict and results, less when they were read and what was written meanwhile:
+    /// what two runs on the same data must agree on.
     pub fn findings(&self) -> (Value, Vec<Value>) {
         let mut results = self.results();
         for result in &mut results {
-            result.as_object_mut().unwrap().retain(|field, _| !field.starts_with("read_"));
+            result.as_object_mut().unwrap().retain(|field, _| !field.starts_with("read_") && field != "source_written");
         }
         (self.report()["verdict"].clone(), results)
     }

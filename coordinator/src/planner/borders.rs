@@ -83,10 +83,11 @@ impl Position {
         };
         let (from, rows) = (border.integer()?, plan.shard_rows(self.rows));
         let span = greatest.integer()?.saturating_sub(from).max(0) as u64;
-        // A size that the user chose is kept to.
+        // A size that the user chose is kept to, as nearly as the statistics can tell.
         let is_chosen = plan.trial_shard_rows.is_none();
-        let dense_span =
-            plan.source().table.estimated_rows.saturating_sub(self.rows).saturating_mul(if is_chosen { 1 } else { 2 });
+        let estimated = plan.source().table.estimated_rows;
+        let rest = estimated.saturating_sub(self.rows);
+        let dense_span = rest + if is_chosen { estimated / 100 } else { rest };
         let step = span.min(rows);
         let border = (Border::of_integer(from.saturating_add_unsigned(step)), step);
         let usable = step > 0 && span <= dense_span && (step == rows || !is_chosen);

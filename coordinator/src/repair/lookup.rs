@@ -31,6 +31,16 @@ impl Key {
     }
 }
 
+/// Takes the snapshot that [`find`] reads. Returns false if the table may have none, as outside InnoDB.
+pub(super) async fn begin(link: &mut Link, plan: &Plan, side: Side) -> Result<bool> {
+    let own = &plan.sides[&side];
+    let patience = plan.patience(own, own.table.estimated_rows, 0);
+    // The connection idles while the other side is read.
+    let reading = Reading { table: &own.table, time_zone: &plan.time_zone, patience: patience.saturating_mul(30) };
+    let mark = within(patience, async { link.connect().await?.begin(reading).await }).await;
+    mark.map(|mark| mark.is_some()).map_err(|error| error.within(link.label()))
+}
+
 /// One answer for each key, whatever the job's filter. `columns` begin with the plan's.
 pub(super) async fn find(
     link: &mut Link,
@@ -47,10 +57,7 @@ pub(super) async fn find(
             let values = keys.iter().map(|key| key.values(plan)).collect::<Result<_>>()?;
             query.conditions.push(Condition::KeyIn(&columns[..plan.layout.key_len()], values));
         }
-        let session = within(patience, link.connect()).await?;
-        // The connection idles while the other side is read and the client prints.
-        let reading = Reading { table: &own.table, time_zone: &plan.time_zone, patience: patience.saturating_mul(30) };
-        within(patience, session.begin(reading)).await?;
+        let session = link.session()?;
         within(patience, session.start(&query)).await?;
 
         let places: HashMap<_, _> = keys.iter().enumerate().map(|(place, key)| (&key.canonical[..], place)).collect();

@@ -74,7 +74,7 @@ async fn start(
     if report.state == JobState::Running {
         return Err(Code::Conflict.error(format!("job {id} is still running; wait for it or cancel it")));
     }
-    if report.scope == rowcall_common::report::Scope::Counts {
+    if report.scope == Scope::Counts {
         return Err(Code::Invalid.error(format!("job {id} compared only counts; compare again without --counts")));
     }
     let job = coordinator.dispatcher.call(move |it| it.job_with_secrets(it.store.find_job(&id)?.0)).await?;

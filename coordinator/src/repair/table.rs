@@ -11,12 +11,12 @@ use rowcall_proto::v1::Difference;
 use rowcall_proto::v1::difference::Kind;
 
 use super::edits::{Editor, Shape};
-use super::lookup::{Found, Key, find};
+use super::lookup::{Found, Key, begin, find};
 use super::outcome::Outcome;
 use super::{Damage, Repair};
 use crate::DifferenceQuery;
 
-const BATCH_KEYS: u64 = 1_000;
+const BATCH_KEYS: u64 = 4_000;
 /// Without an index each batch costs a scan.
 const SCANNED_BATCH_KEYS: u64 = 50_000;
 const BATCH_BYTES: u64 = 16 << 20;
@@ -157,8 +157,15 @@ impl<'a> TableRepair<'a> {
     /// The source's and the target's rows of each key.
     async fn read(&self, keys: Vec<&Key>, links: &mut Links<'_>) -> Result<Vec<(Found, Found)>> {
         let Editor { plan, side, .. } = self.editor;
-        let target = find(links.target, plan, side, &plan.sides[&side].columns, &keys).await?;
-        let source = find(links.source, plan, SOURCE, &self.editor.source_columns, &keys).await?;
+        // The target's snapshot is the older, and after that the two can be read at once.
+        let has_snapshot = begin(links.target, plan, side).await?;
+        let target = find(links.target, plan, side, &plan.sides[&side].columns, &keys);
+        let source = async {
+            begin(links.source, plan, SOURCE).await?;
+            find(links.source, plan, SOURCE, &self.editor.source_columns, &keys).await
+        };
+        let (target, source) =
+            if has_snapshot { futures::try_join!(target, source)? } else { (target.await?, source.await?) };
         Ok(source.into_iter().zip(target).collect())
     }
 
