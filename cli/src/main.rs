@@ -13,7 +13,7 @@ mod tls;
 use std::process;
 
 use clap::{Parser, Subcommand};
-use rowcall_common::report::Verdict;
+use rowcall_common::report::{Grade, Verdict};
 use rowcall_common::{Code, Result};
 
 use crate::commands::{compare, completions, coordinator, db, job, repair, run, worker};
@@ -84,10 +84,10 @@ pub enum Exit {
 
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Equal | Verdict::CountsEqual | Verdict::Rechecked => Self::Success,
-            Verdict::Different => Self::Different,
-            Verdict::Incomplete => Self::Trouble,
+        match verdict.grade() {
+            Grade::Good => Self::Success,
+            Grade::Bad => Self::Different,
+            Grade::Unchecked => Self::Trouble,
         }
     }
 }

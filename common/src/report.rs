@@ -79,6 +79,25 @@ pub enum Verdict {
     Incomplete,
 }
 
+/// What a verdict comes to, whatever the kind of job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grade {
+    Good,
+    /// Everything was read, and something is wrong.
+    Bad,
+    Unchecked,
+}
+
+impl Verdict {
+    pub fn grade(self) -> Grade {
+        match self {
+            Self::Equal | Self::CountsEqual | Self::Rechecked => Grade::Good,
+            Self::Different => Grade::Bad,
+            Self::Incomplete => Grade::Unchecked,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
