@@ -6,7 +6,7 @@ use prost::Message;
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rowcall");
     let descriptors = protox::compile(
-        ["databases", "jobs", "repair", "workers"].map(|name| format!("rowcall/v1/{name}.proto")),
+        ["databases", "jobs", "repair", "schedules", "workers"].map(|name| format!("rowcall/v1/{name}.proto")),
         ["."],
     )?;
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;

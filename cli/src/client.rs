@@ -1,15 +1,18 @@
 //! The API in the domain's types.
 
 use futures::{Stream, TryStreamExt};
+use rowcall_common::alert::Delivery;
 use rowcall_common::plan::Preview;
 use rowcall_common::registry::{Change, Entry, Login};
 use rowcall_common::report::{JobStatus, Report};
+use rowcall_common::schedule::ScheduleList;
 use rowcall_common::spec::{Database, JobSpec, Pruning};
 use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::databases_client::DatabasesClient;
 use rowcall_proto::v1::job_event::Event;
 use rowcall_proto::v1::jobs_client::JobsClient;
 use rowcall_proto::v1::repairs_client::RepairsClient;
+use rowcall_proto::v1::schedules_client::SchedulesClient;
 use rowcall_proto::{Connection, MAX_MESSAGE_BYTES, v1};
 use tonic::{Response, Status};
 
@@ -20,6 +23,7 @@ pub struct Client {
     jobs: JobsClient<Connection>,
     databases: DatabasesClient<Connection>,
     repairs: RepairsClient<Connection>,
+    schedules: SchedulesClient<Connection>,
     /// `None` if the coordinator is in this process.
     url: Option<String>,
 }
@@ -29,6 +33,7 @@ impl Client {
         Self {
             databases: DatabasesClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             repairs: RepairsClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            schedules: SchedulesClient::new(channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             jobs: JobsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
             url: url.map(Into::into),
         }
@@ -151,6 +156,18 @@ impl Client {
     pub async fn remove_database(&self, name: &str) -> Result<Entry> {
         let request = v1::RemoveDatabaseRequest { name: name.into() };
         self.answer(self.databases.clone().remove_database(request).await)?.try_into()
+    }
+
+    pub async fn schedules(&self) -> Result<ScheduleList> {
+        self.answer(self.schedules.clone().list_schedules(v1::ListSchedulesRequest {}).await)?.try_into()
+    }
+
+    pub async fn deliveries(&self, job: &str) -> Result<Vec<Delivery>> {
+        match self.schedules.clone().list_deliveries(v1::ListDeliveriesRequest { job: job.into() }).await {
+            // An older coordinator sends no alerts.
+            Err(status) if status.code() == tonic::Code::Unimplemented => Ok(Vec::new()),
+            reply => self.answer(reply)?.deliveries.into_iter().map(Delivery::try_from).collect(),
+        }
     }
 
     fn answer<T>(&self, reply: Result<Response<T>, Status>) -> Result<T> {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{env, io};
 
 use futures::StreamExt;
@@ -17,11 +18,14 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::{Endpoint, Uri};
 
 use crate::client::Client;
+use crate::output::{schedules, terminal};
 use crate::remote::Remote;
+use crate::signals;
 
 /// More than a job will use: its cap on connections is the real limit.
 const EMBEDDED_SLOTS: u32 = 256;
 const PIPE_BYTES: usize = 1 << 20;
+const ALERT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// What a command needs of an embedded cluster.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,8 +63,20 @@ pub async fn with_client<T>(
             _ => Code::Internal.error("the embedded cluster stopped"),
         }),
     };
+    if needs == Needs::Worker {
+        deliver_alerts(&coordinator).await;
+    }
     coordinator.shutdown().await;
     outcome
+}
+
+/// What becomes of them never changes the exit status. Those that are left wait in the store.
+async fn deliver_alerts(coordinator: &Coordinator) {
+    let interrupted = async { signals::listen().unwrap_or_default().cancelled().await };
+    match coordinator.deliver_alerts(ALERT_PATIENCE, interrupted).await {
+        Ok(left) => left.iter().for_each(|it| terminal::note(&format!("warning: alert {}", schedules::delivery(it)))),
+        Err(error) => terminal::note(&format!("warning: cannot deliver alerts: {error}")),
+    }
 }
 
 /// With no `keeping` it is an embedded one.

@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::{Grade, Verdict};
 use rowcall_common::{Code, Result};
 
-use crate::commands::{compare, completions, coordinator, db, job, repair, run, worker};
+use crate::commands::{compare, completions, coordinator, db, job, repair, run, schedule, worker};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -60,7 +60,11 @@ enum Command {
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  rowcall db add main postgres://app@db1/shop\n  rowcall db test main")]
     Db(db::Command),
-    /// Serve the API, and hand shards to workers
+    /// See when the jobs of rowcall.yaml run, and how they last ended
+    #[command(subcommand)]
+    #[command(after_help = "Examples:\n  rowcall schedule list")]
+    Schedule(schedule::Command),
+    /// Serve the API, keep the schedules, and hand shards to workers
     #[command(after_help = "\
 Examples:
   rowcall coordinator
@@ -132,6 +136,7 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
         Command::Run(arguments) => run::run(arguments, remote).await,
         Command::Job(command) => job::run(command, remote).await,
         Command::Db(command) => db::run(command, remote).await,
+        Command::Schedule(command) => schedule::run(command, remote).await,
         Command::Coordinator(arguments) => coordinator::run(arguments, flags.mesh, log_format).await,
         Command::Completions(arguments) => completions::run(arguments),
         Command::Worker(arguments) => worker::run(arguments, remote, log_format).await,

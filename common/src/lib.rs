@@ -1,5 +1,6 @@
 //! The domain of rowcall, free of I/O: values, keys, shards, the merge, results and job specs.
 
+pub mod alert;
 pub mod config;
 mod error;
 pub mod merge;
@@ -8,6 +9,7 @@ pub mod plan;
 pub mod registry;
 pub mod report;
 pub mod row;
+pub mod schedule;
 pub mod schema;
 pub mod shard;
 pub mod spec;

@@ -1,8 +1,10 @@
 //! Plans, dispatches and stores jobs, and serves the API.
 
+mod alerts;
 pub mod api;
 mod config;
 mod dispatcher;
+mod hook;
 mod pages;
 mod planner;
 mod prune;
@@ -11,6 +13,7 @@ mod registry;
 mod repair;
 mod report;
 mod scheduler;
+mod schedules;
 mod seal;
 mod serving;
 mod store;
@@ -47,7 +50,8 @@ pub struct Settings {
     pub secret_key: Option<SecretString>,
     /// By default, the current folder's `rowcall.yaml`, if there is one.
     pub config: Option<PathBuf>,
-    /// A standalone coordinator resumes the jobs that it was running when it stopped.
+    /// A standalone coordinator resumes the jobs that it was running when it stopped, keeps the schedules, and reloads
+    /// its file.
     pub standalone: bool,
     pub keeping: Keeping,
 }
@@ -99,6 +103,13 @@ impl Coordinator {
         if let Some(retention) = settings.keeping.retention {
             tokio::spawn(coordinator.clone().prune_for_ever(retention));
         }
+        if settings.standalone {
+            let until_stopping = || coordinator.stopping.clone();
+            tokio::spawn(until_stopping().run_until_cancelled_owned(coordinator.clone().start_due_jobs_for_ever()));
+            tokio::spawn(until_stopping().run_until_cancelled_owned(coordinator.clone().reload_for_ever()));
+            // It goes on while the last attempts end, since they may end a job.
+            tokio::spawn(coordinator.clone().deliver_for_ever());
+        }
         Ok(coordinator)
     }
 
@@ -117,6 +128,11 @@ impl Coordinator {
             *database = rowcall_db::address::accept(std::mem::take(database)).map_err(|error| error.within(label))?;
         }
         Ok(())
+    }
+
+    /// Starts a job of `rowcall.yaml`, unless it is running.
+    pub async fn run_named(&self, name: String, idempotency_key: Option<String>) -> Result<String> {
+        self.dispatcher.call(move |dispatcher| dispatcher.run_named(&name, idempotency_key)).await
     }
 
     /// A job of `rowcall.yaml`, ready to submit.

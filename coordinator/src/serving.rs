@@ -19,7 +19,11 @@ impl Coordinator {
 
     /// Answers only if the dispatcher does.
     pub async fn metrics(self) -> Result<Registry> {
-        self.dispatcher.call(|dispatcher| Ok(dispatcher.metrics())).await
+        let mut registry = self.dispatcher.call(|dispatcher| Ok(dispatcher.metrics())).await?;
+        if let Err(error) = self.add_schedule_metrics(&mut registry).await {
+            tracing::warn!("the metrics lack schedules and alerts: {error}");
+        }
+        Ok(registry)
     }
 
     /// Fails health checks, starts no more attempts, and returns when those under way are stored.

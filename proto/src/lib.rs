@@ -8,6 +8,7 @@ mod preview;
 mod registry;
 mod report;
 mod results;
+mod schedules;
 mod spec;
 mod tally;
 pub mod trace;

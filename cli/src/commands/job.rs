@@ -31,7 +31,7 @@ pub enum Command {
         #[command(flatten)]
         format: FormatFlag,
     },
-    /// Show a job's state and progress
+    /// Show a job's state and progress, and what became of its alerts
     #[command(after_help = "Examples:\n  rowcall job show e765 --format json")]
     Show {
         #[command(flatten)]
@@ -188,9 +188,10 @@ async fn list(client: &Client, limit: u32, format: Format) -> Result<()> {
 
 async fn show(client: &Client, job: &str, format: Format) -> Result<()> {
     let status = client.status(job).await?;
+    let alerts = client.deliveries(&status.job).await?;
     match format {
-        Format::Text => terminal::print(&jobs::show(&status, |verb| client.command(verb, &status.job))),
-        Format::Json => terminal::print_json(&status),
+        Format::Text => terminal::print(&jobs::show(&status, &alerts, |verb| client.command(verb, &status.job))),
+        Format::Json => terminal::print_json(&jobs::Shown { status: &status, alerts: &alerts }),
     }
 }
 

@@ -10,4 +10,5 @@ mod flags;
 pub mod job;
 pub mod repair;
 pub mod run;
+pub mod schedule;
 pub mod worker;

@@ -1,9 +1,20 @@
 //! The text of `job list` and `job show`.
 
 use console::Alignment::{Left, Right};
+use rowcall_common::alert::Delivery;
 use rowcall_common::report::{JobState, JobStatus, Verdict};
+use serde::Serialize;
 
+use super::schedules;
 use super::text::{self, number, printable};
+
+/// The JSON of `job show`.
+#[derive(Serialize)]
+pub struct Shown<'a> {
+    #[serde(flatten)]
+    pub status: &'a JobStatus,
+    pub alerts: &'a [Delivery],
+}
 
 pub fn list(jobs: &[JobStatus]) -> String {
     if jobs.is_empty() {
@@ -25,7 +36,7 @@ pub fn list(jobs: &[JobStatus]) -> String {
 }
 
 /// `command` gives what to type for a verb of `rowcall job`.
-pub fn show(job: &JobStatus, command: impl Fn(&str) -> String) -> String {
+pub fn show(job: &JobStatus, alerts: &[Delivery], command: impl Fn(&str) -> String) -> String {
     let mut fields = vec![
         ("job", job.job.clone()),
         ("what", printable(&job.title).into_owned()),
@@ -39,6 +50,7 @@ pub fn show(job: &JobStatus, command: impl Fn(&str) -> String) -> String {
         ("rows read", number(job.rows_read)),
         ("differences", number(job.differences)),
     ]);
+    fields.extend(alerts.iter().map(|alert| ("alert", schedules::delivery(alert))));
     fields.push(match job.verdict {
         None => ("to follow it", command("wait")),
         Some(Verdict::Incomplete) => ("to finish it", command("rerun")),

@@ -6,6 +6,7 @@ pub mod export;
 pub mod jobs;
 pub mod preview;
 pub mod progress;
+pub mod schedules;
 pub mod summary;
 pub mod terminal;
 pub mod text;

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::at_line;
+use super::{at_line, routine};
+use crate::alert::Trigger;
 use crate::registry::check_name;
 use crate::spec::{
     Database, FailOn, JobSpec, Limits, Method, NamedJob, ShardBy, TableSettings, TableSpec, WindowSpec, is_label,
@@ -25,11 +26,17 @@ pub(super) type Section = BTreeMap<String, Spanned<Job>>;
 #[schemars(inline)]
 struct Lined<T>(#[schemars(with = "T")] Spanned<T>);
 
-/// The one key says what kind of job it is.
+/// One key, beside `schedule` and `alerts`, says what kind of job it is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Job {
     compare: Compare,
+    /// When `rowcall coordinator` starts it.
+    #[schemars(with = "Option<routine::WrittenSchedule>")]
+    pub schedule: Option<Spanned<routine::WrittenSchedule>>,
+    /// From the name of a channel to when it is told of a run.
+    #[schemars(with = "Option<BTreeMap<String, Vec<Trigger>>>")]
+    pub alerts: Option<routine::Alerts>,
 }
 
 /// Is every target a true copy of the source? A key with no description is the `rowcall compare` flag of that name.

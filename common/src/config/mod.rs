@@ -2,8 +2,11 @@
 //!
 //! A password can be typed anywhere in the file by mistake, so an error gives a line and a fix, and quotes nothing.
 
+mod channels;
 mod databases;
+mod hook;
 mod jobs;
+mod routine;
 mod secret;
 mod syntax;
 #[cfg(test)]
@@ -13,7 +16,10 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
+pub use channels::{Channel, EmailChannel, EmailTls, Service, WebChannel};
 pub use databases::ConfiguredDatabase;
+pub use hook::Hook;
+pub use routine::Routine;
 use schemars::JsonSchema;
 pub use secret::{SecretSource, read_password};
 use serde::Deserialize;
@@ -29,6 +35,10 @@ pub struct Config {
     /// In the order of their names.
     pub databases: Vec<ConfiguredDatabase>,
     pub jobs: BTreeMap<String, JobSpec>,
+    /// Of the jobs that have a schedule or alerts.
+    pub routines: BTreeMap<String, Routine>,
+    pub channels: BTreeMap<String, Channel>,
+    pub judges: BTreeMap<String, Hook>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -40,15 +50,26 @@ struct Written {
     /// Jobs for `rowcall run`, by name.
     #[schemars(with = "Option<BTreeMap<String, jobs::Job>>")]
     jobs: Option<jobs::Section>,
+    /// Where alerts go, by the names that jobs use.
+    #[schemars(with = "Option<BTreeMap<String, channels::Written>>")]
+    channels: Option<channels::Section>,
+    /// Commands that a job may ask for its verdict, by name.
+    #[schemars(with = "Option<BTreeMap<String, hook::Written>>")]
+    judges: Option<hook::Judges>,
 }
 
 impl Config {
     /// Paths in the file are relative to `folder`.
     pub fn parse(yaml: impl Read, folder: &Path) -> Result<Self> {
         let written = syntax::parse::<Option<Written>>(yaml)?.unwrap_or_default();
+        let channels = channels::validate(written.channels.unwrap_or_default(), folder)?;
+        let mut jobs = written.jobs.unwrap_or_default();
         Ok(Self {
             databases: databases::validate(written.databases.unwrap_or_default(), folder)?,
-            jobs: jobs::validate(written.jobs.unwrap_or_default())?,
+            routines: routine::take(&mut jobs, &channels)?,
+            jobs: jobs::validate(jobs)?,
+            channels,
+            judges: hook::validate(written.judges.unwrap_or_default(), folder)?,
         })
     }
 
@@ -56,6 +77,12 @@ impl Config {
         let known = self.jobs.keys().map(String::as_str);
         let job = names::find("job", name, known.clone())?.and_then(|place| self.jobs.values().nth(place));
         job.cloned().ok_or_else(|| names::not_found("job", name, known))
+    }
+
+    pub fn judge(&self, name: &str) -> Result<Hook> {
+        let known = self.judges.keys().map(String::as_str);
+        let judge = names::find("judge", name, known.clone())?.and_then(|place| self.judges.values().nth(place));
+        judge.cloned().ok_or_else(|| names::not_found("judge", name, known))
     }
 }
 

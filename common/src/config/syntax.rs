@@ -34,8 +34,9 @@ fn advice(fault: &Fault) -> String {
         Fault::InvalidScalar { ty: "boolean", .. } => "write true or false, without quotes".into(),
         Fault::NullIntoString { .. } => "the value is missing; give one, or remove the key".into(),
         Fault::Unexpected { .. } | Fault::SerdeInvalidType { .. } | Fault::InvalidScalar { .. } => {
-            "the value has the wrong form; write a list as [a, b], a database as NAME: {url: URL}, and a password as \
-             {env: VARIABLE} or {file: PATH}, with a plain space (not a no-break one) after each colon"
+            "the value has the wrong form; write a list as [a, b], a database as NAME: {url: URL}, a schedule as \
+             {cron: \"0 2 * * *\"}, and a password or a channel's URL as {env: VARIABLE} or {file: PATH}, with a plain \
+             space (not a no-break one) after each colon"
                 .into()
         }
         Fault::MultipleDocuments { .. } => "a second document starts here; remove the --- before it".into(),

@@ -115,6 +115,52 @@ fn an_error_in_a_job_gives_the_line_and_the_fix() {
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
+const ROUTINE: &str = "jobs:
+  nightly:
+    compare: {source: main, targets: [copy]}
+    schedule: {cron: 0 2 * * *, time_zone: Asia/Shanghai, missed: skip}
+    alerts: {chat: [difference, recovery], mail: [always]}
+channels:
+  chat: {feishu: {url: {env: CHAT}}}
+  mail: {email: {host: smtp.example, user: me, password: {file: mail}, from: a@example, to: [b@example]}}
+judges:
+  sums: {command: [./judge, 5], timeout: 2min}
+";
+
+#[test]
+fn an_error_in_a_schedule_channel_or_judge_gives_the_line_and_the_fix() {
+    let judge = parse(ROUTINE).unwrap().judge("SUMS").unwrap();
+    assert_eq!((&*judge.program, &*judge.arguments[0], judge.timeout.as_secs()), ("./judge", "5", 120));
+    let mut faults = Vec::new();
+    for (right, wrong, line, fix) in [
+        ("0 2 * * *", "hush", 4, "not a cron expression"),
+        ("0 2 * * *", "0 24 * * *", 4, "not a cron expression"),
+        ("0 2 * * *", "0 2 30 2 *", 4, "matches no date"),
+        ("0 2 * * *", "0 0 2 * * 1", 4, "ambiguous"),
+        ("{cron: 0 2 * * *, time_zone: Asia/Shanghai, missed: skip}", "0 2 * * *", 4, "{cron: "),
+        ("Asia/Shanghai", "hush", 4, "unknown time zone"),
+        ("skip", "hush", 4, "run-once, skip"),
+        ("{chat: [", "{hush: [", 5, "under channels"),
+        ("[always]", "[]", 5, "at least one"),
+        ("[always]", "[hush]", 5, "difference, error, recovery, always"),
+        ("{env: CHAT}", "'https://chat.example/hush'", 7, "{env: VARIABLE}"),
+        ("{feishu:", "{command: [a], feishu:", 7, "one of feishu"),
+        ("{feishu:", "{timeout: 1s, feishu:", 7, "only to a command"),
+        ("smtp.example", "'smtp.example:25'", 8, "port as port"),
+        ("user: me", "user: me, port: 70000", 8, "65535"),
+        ("user: me", "user: me, tls: none", 8, "unencrypted"),
+        ("user: me", "port: 25", 8, "both user and password"),
+        ("[./judge, 5]", "[]", 10, "PROGRAM"),
+        ("2min", "hush", 10, "such as 90s"),
+    ] {
+        let message = parse(ROUTINE.replace(right, wrong)).err().map(|error| error.message).unwrap_or_default();
+        if !message.starts_with(&format!("line {line}: ")) || !message.contains(fix) || message.contains("hush") {
+            faults.push((wrong, message));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
 #[test]
 fn the_committed_json_schema_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../rowcall.schema.json");

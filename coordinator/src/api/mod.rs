@@ -2,6 +2,7 @@
 
 mod access;
 mod databases;
+mod schedules;
 mod server;
 
 pub use access::Tokens;
@@ -36,8 +37,7 @@ impl Jobs for JobService {
 
     async fn run_job(&self, request: Request<v1::RunJobRequest>) -> Reply<v1::SubmitJobResponse> {
         let v1::RunJobRequest { name, idempotency_key } = request.into_inner();
-        let spec = self.0.named_job(name).await.map_err(status)?;
-        let job = self.0.submit(rowcall_common::spec::JobSpec { idempotency_key, ..spec }).await.map_err(status)?;
+        let job = self.0.run_named(name, idempotency_key).await.map_err(status)?;
         Ok(Response::new(v1::SubmitJobResponse { job }))
     }
 

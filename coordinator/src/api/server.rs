@@ -9,6 +9,7 @@ use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::databases_server::{self, DatabasesServer};
 use rowcall_proto::v1::jobs_server::{self, JobsServer};
 use rowcall_proto::v1::repairs_server::{self, RepairsServer};
+use rowcall_proto::v1::schedules_server::{self, SchedulesServer};
 use rowcall_proto::v1::workers_server;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::service::Routes;
@@ -18,6 +19,7 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use super::databases::DatabaseService;
+use super::schedules::ScheduleService;
 use super::{JobService, Tokens, access};
 use crate::Coordinator;
 
@@ -69,6 +71,7 @@ impl Server {
             .add_service(coordinator.workers_service())
             .add_service(DatabasesServer::new(DatabaseService(coordinator.clone())))
             .add_service(RepairsServer::new(crate::repair::RepairService(coordinator.clone())))
+            .add_service(SchedulesServer::new(ScheduleService(coordinator.clone())))
             .add_service(JobsServer::new(JobService(coordinator)));
         let checked = services.into_axum_router().layer(axum::middleware::from_fn_with_state(tokens, access::check));
         self.0.add_routes(checked.merge(pages).into()).serve_with_incoming(connections).await.map_err(failed)
@@ -81,6 +84,7 @@ async fn report(reporter: &HealthReporter, status: ServingStatus) {
         jobs_server::SERVICE_NAME,
         repairs_server::SERVICE_NAME,
         databases_server::SERVICE_NAME,
+        schedules_server::SERVICE_NAME,
         workers_server::SERVICE_NAME,
     ] {
         reporter.set_service_status(service, status).await;

@@ -13,6 +13,7 @@ use rowcall_db::address::Address;
 use tokio_util::sync::CancellationToken;
 
 use super::Dispatcher;
+use super::named::Turn;
 use super::strategy::Strategy;
 use crate::scheduler::{Demand, Lack, Work};
 use crate::store::{JobKey, JobLock, JobRow, PlanKey, Progress, Reading, ShardKey};
@@ -37,6 +38,7 @@ pub(super) struct Run {
     ending: JobState,
     deadline: Option<Instant>,
     lock: JobLock,
+    turn: Option<Turn>,
 }
 
 pub(super) struct LivePlan {
@@ -56,9 +58,10 @@ impl Dispatcher {
             return Ok(earlier);
         }
         self.check_room()?;
+        let turn = self.take_turn(&spec, None)?;
         let lock = self.lock(&id)?;
         let key = self.store.insert_job(&id, &title(&spec), &spec, &sealed)?;
-        self.start_run(JobRow { spec, ..self.store.job(key)? }, lock, false)?;
+        self.start_run(JobRow { spec, ..self.store.job(key)? }, lock, turn, false)?;
         Ok(id)
     }
 
@@ -89,7 +92,7 @@ impl Dispatcher {
         let (key, id) = self.store.find_job(id)?;
         let lock = self.lock(&id)?;
         self.check_room()?;
-        self.start_run(self.job_with_secrets(key)?, lock, false)?;
+        self.start_again(key, lock, false)?;
         Ok(id)
     }
 
@@ -97,9 +100,10 @@ impl Dispatcher {
         for key in self.store.jobs_to_resume()? {
             let id = self.store.job(key)?.id;
             let Some(lock) = self.folder.lock_job(&id)? else { continue };
-            if let Err(error) = self.job_with_secrets(key).and_then(|job| self.start_run(job, lock, true)) {
+            if let Err(error) = self.start_again(key, lock, true) {
                 self.store.end_run(key, JobState::Finished, Some(&error))?;
                 self.store.save_verdict(key, Verdict::Incomplete)?;
+                self.announce(key)?;
             }
         }
         self.store.commit()
@@ -174,10 +178,17 @@ impl Dispatcher {
         Ok(job)
     }
 
-    fn start_run(&mut self, job: JobRow, lock: JobLock, resumed: bool) -> Result<()> {
+    fn start_again(&mut self, key: JobKey, lock: JobLock, resumed: bool) -> Result<()> {
+        let job = self.job_with_secrets(key)?;
+        let turn = self.take_turn(&job.spec, Some(key))?;
+        self.start_run(job, lock, turn, resumed)
+    }
+
+    fn start_run(&mut self, job: JobRow, lock: JobLock, turn: Option<Turn>, resumed: bool) -> Result<()> {
         let key = job.key;
         let demand = demand(&job.spec)?;
         self.store.start_run(key, self.standalone, resumed)?;
+        turn.iter().try_for_each(|turn| self.store.save_name(key, &turn.name))?;
         let number = job.run + i64::from(!resumed);
         let (shards, differences) = self.store.shard_counts(key, number)?;
         let progress = Progress { planning: true, shards, differences, ..Progress::default() };
@@ -198,6 +209,7 @@ impl Dispatcher {
             error: None,
             ending: JobState::Finished,
             lock,
+            turn,
         };
         self.handle.unstored_errors.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).remove(&key);
         self.runs.insert(key, run);
@@ -282,13 +294,13 @@ impl Dispatcher {
     }
 
     pub(super) fn end_job(&mut self, key: JobKey) -> Result<()> {
-        let Some(Run { error, ending, progress, lock, .. }) = self.runs.remove(&key) else { return Ok(()) };
+        let Some(Run { error, ending, progress, lock, turn, .. }) = self.runs.remove(&key) else { return Ok(()) };
         let (unstored, endings, cause) = (self.handle.unstored_errors.clone(), self.endings.clone(), error.clone());
         self.after_commit.push(Box::new(move |committed| {
             if let Err(failure) = committed {
                 unstored.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).insert(key, cause.unwrap_or(failure));
             }
-            drop(lock);
+            drop((turn, lock));
             endings.send_replace(());
         }));
         self.store.end_run(key, ending, error.as_ref())?;
@@ -296,7 +308,8 @@ impl Dispatcher {
         let differences = report.results.iter().map(|result| result.counts.differences()).sum();
         self.telemetry.run_ended(key, &report, differences);
         self.store.save_progress(key, &Progress { planning: false, shards: report.shards, differences, ..progress })?;
-        self.store.save_verdict(key, report.verdict)
+        self.store.save_verdict(key, report.verdict)?;
+        self.announce(key)
     }
 }
 
@@ -315,7 +328,7 @@ fn demand(spec: &JobSpec) -> Result<Demand> {
     Ok(Demand { connections, cap, most_slots: spec.limits.pace().map_or(u32::MAX, |(slots, _)| slots) })
 }
 
-fn title(spec: &JobSpec) -> String {
+pub(super) fn title(spec: &JobSpec) -> String {
     let tables = match &spec.tables[..] {
         [] => "every table".to_owned(),
         [table] => table.name.clone(),

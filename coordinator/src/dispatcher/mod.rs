@@ -4,6 +4,7 @@
 mod attempts;
 mod jobs;
 mod metrics;
+mod named;
 mod settling;
 mod strategy;
 mod telemetry;
@@ -21,6 +22,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::config::ConfigFile;
 use crate::registry::Registry;
 use crate::scheduler::{AttemptId, Command, Scheduler, SlotId, WorkerId};
+use crate::schedules::Timetable;
 use crate::seal::Seal;
 use crate::store::{Folder, JobKey, PlanKey, Store};
 
@@ -50,6 +52,9 @@ pub(crate) struct Dispatcher {
     handle: Handle,
     runtime: tokio::runtime::Handle,
     scheduler: Scheduler,
+    timetable: Timetable,
+    /// The latest job with alerts to end in this process.
+    pub announced: Option<JobKey>,
     telemetry: Telemetry,
     runs: HashMap<JobKey, Run>,
     workers: HashMap<WorkerId, mpsc::UnboundedSender<Order>>,
@@ -127,6 +132,8 @@ impl Dispatcher {
             handle: handle.clone(),
             runtime: tokio::runtime::Handle::current(),
             scheduler: Scheduler::default(),
+            timetable: Timetable::default(),
+            announced: None,
             telemetry: Telemetry::default(),
             runs: HashMap::new(),
             workers: HashMap::new(),
@@ -140,6 +147,7 @@ impl Dispatcher {
             stopped: None,
         };
         if standalone {
+            dispatcher.adopt_schedules(jiff::Timestamp::now())?;
             dispatcher.resume_jobs()?;
         }
         let thread = std::thread::Builder::new().name("dispatcher".into()).spawn(move || dispatcher.serve(inbox));

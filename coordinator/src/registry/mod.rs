@@ -112,6 +112,9 @@ impl Registry<'_> {
 
     /// For a job that has read from `before`. One verdict must not rest on the rows of two databases.
     pub(crate) fn reopen(&self, name: &str, before: &Database) -> Result<Database> {
+        if before.url.is_empty() {
+            return Err(Code::Conflict.error("the job never started; start it anew with `rowcall run`"));
+        }
         let now = self.open(name, &before.label)?;
         if !url::is_same_database(&before.url, &now.url)? {
             return Err(Code::Conflict.error(format!(

@@ -201,12 +201,15 @@ impl Store {
         found.map(|key| self.job(key)).transpose()
     }
 
-    /// The ids of jobs whose latest run ended before `time`, or began before it and never ended.
+    /// The ids of jobs whose latest run ended before `time`, or began before it and never ended. One whose alert
+    /// is still being tried is left out.
     pub(crate) fn jobs_older_than(&self, time: Timestamp, only_standalone: bool) -> Result<Vec<String>> {
         let sql = "SELECT id FROM jobs WHERE unixepoch(coalesce(finished, started, submitted) ->> '$', 'subsec') <= ?
-                   AND (standalone OR NOT ?) AND state <> ? ORDER BY key";
+                   AND (standalone OR NOT ?) AND state <> ?
+                   AND key NOT IN (SELECT job FROM deliveries WHERE due IS NOT NULL AND queued > ?) ORDER BY key";
         let seconds = time.as_millisecond() as f64 / 1000.0;
-        self.rows(sql, params![seconds, only_standalone, Json(JobState::Paused)], |row| row.get(0))
+        let given_up = Timestamp::now().as_millisecond() - crate::alerts::GIVE_UP_AFTER.as_millis() as i64;
+        self.rows(sql, params![seconds, only_standalone, Json(JobState::Paused), given_up], |row| row.get(0))
     }
 
     pub(crate) fn delete_job(&self, key: JobKey) -> Result<()> {
@@ -218,6 +221,8 @@ impl Store {
             "DELETE FROM shards WHERE plan IN (SELECT key FROM plans WHERE job = ?)",
             "DELETE FROM plans WHERE job = ?",
             "DELETE FROM results WHERE job = ?",
+            "DELETE FROM deliveries WHERE job = ?",
+            "DELETE FROM named_runs WHERE job = ?",
             "DELETE FROM jobs WHERE key = ?",
         ];
         statements.iter().try_for_each(|sql| self.write(sql, [key]).map(drop))

@@ -4,21 +4,28 @@
 //! process. A power cut can undo the last few, which leaves their shards to be read again.
 
 mod databases;
+mod deliveries;
 mod differences;
 mod doubts;
 mod folder;
 mod jobs;
+mod named;
 mod overview;
 mod plans;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub(crate) use databases::DatabaseRow;
+pub(crate) use deliveries::{Fate, Head};
 pub use differences::{DifferenceGroup, DifferencePage, DifferenceQuery};
 pub(crate) use folder::{Folder, JobLock};
+use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, Progress, Survey, TablePair};
+pub(crate) use named::JobName;
 pub(crate) use overview::Stretch;
 pub(crate) use plans::{Paired, ResultRow};
 use rowcall_common::{Code, Error, Result};
@@ -35,7 +42,7 @@ pub(crate) type ShardKey = i64;
 pub(crate) type ResultKey = i64;
 
 /// The schema's version is the number of these that a store has had. A released one never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql"))];
 
 pub(crate) struct Store {
     connection: Connection,
@@ -148,6 +155,11 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 /// NULL reads as `None`.
 fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
     row.get::<_, Json<T>>(column).map(|json| json.0)
+}
+
+/// Of a column that holds milliseconds since 1970.
+fn time(row: &Row, column: &str) -> rusqlite::Result<Option<Timestamp>> {
+    row.get::<_, Option<i64>>(column).map(|time| Timestamp::from_millisecond(time?).ok())
 }
 
 fn count(row: &Row, column: &str) -> rusqlite::Result<u64> {
