@@ -85,6 +85,17 @@ need_mariadb() {
     need mariadb mariadb-client-core
 }
 
+# Debian's modules are for Debian's own Python, which need not be the first on PATH.
+debian_python() {
+    local python=/usr/bin/python3
+    [[ -x $python ]] || python=python3
+    PYTHONPATH=$unpacked/usr/lib/python3/dist-packages "$python" "$@"
+}
+
+need_aiosmtpd() {
+    debian_python -c 'import aiosmtpd' 2>/dev/null || install_packages python3-aiosmtpd
+}
+
 need_rust() {
     has cargo || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
     has cargo || die "cargo is not on PATH; install Rust with rustup"

@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary against real servers. docs/testing.md describes the harness.
 
+mod alerts;
 mod bad_input;
 mod cases;
 mod cluster;
@@ -17,6 +18,7 @@ mod recovery;
 mod registry;
 mod repair;
 mod reports;
+mod schedules;
 mod security;
 mod support;
 mod tables;

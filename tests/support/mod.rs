@@ -10,7 +10,9 @@ mod outcome;
 mod postgres;
 mod relay;
 mod server;
+mod site;
 mod types;
+mod webhooks;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -24,7 +26,9 @@ pub use outcome::{Difference, Outcome};
 pub use postgres::{Address, Postgres, Schema, drifted_pair, literal, pair};
 pub use relay::Relay;
 pub use server::Server;
+pub use site::Site;
 pub use types::{ColumnType, column_types, create_user_types};
+pub use webhooks::{SIGNING_SECRET, Webhooks};
 
 /// Every password in the tests starts with this, so that any leak is found by one search.
 pub const PASSWORD_PREFIX: &str = "hush";

@@ -1,4 +1,4 @@
-//! A database server, run by its script in `scripts/servers/`, which stops it when our end of the pipe closes.
+//! A database or mail server, run by its script in `scripts/servers/`, which stops it when our end of the pipe closes.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
