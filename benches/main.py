@@ -13,6 +13,7 @@ import compare
 import mariadb
 import repair
 import report
+import vote
 import whole
 from harness import Bench, Failure, Line, Scenario, duration, log
 
@@ -22,6 +23,7 @@ SCENARIOS: dict[str, Scenario] = {
     **mariadb.SCENARIOS,
     **repair.SCENARIOS,
     **report.SCENARIOS,
+    **vote.SCENARIOS,
     **whole.SCENARIOS,
 }
 

@@ -42,9 +42,9 @@ async fn work(url: String) -> Result<(), Failure> {
         match order.message {
             Some(Order::RunShard(order)) => {
                 let task: Task = serde_json::from_slice(&order.task)?;
-                let targets = task.targets.iter().map(|side| (*side, Ok(Tally::default()))).collect();
+                let lanes = task.lanes.iter().map(|side| (*side, Ok(Tally::default()))).collect();
                 let outcome = Outcome {
-                    targets,
+                    lanes,
                     read_from: Timestamp::now(),
                     read_until: Timestamp::now(),
                     unproven: None,

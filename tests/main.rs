@@ -25,4 +25,5 @@ mod tables;
 mod telemetry;
 mod tls;
 mod types;
+mod vote;
 mod whole;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use futures::TryStreamExt;
-use rowcall_common::report::{FORMAT_VERSION, JobState, Report, Scope, ShardCounts, Verdict};
+use rowcall_common::report::{FORMAT_VERSION, JobState, Report, Results, Scope, ShardCounts, Verdict};
 use rowcall_common::spec::JobSpec;
 use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1;
@@ -49,6 +49,10 @@ pub enum Start {
     Recheck(v1::RecheckJobRequest),
     /// Somebody else runs the job, so a signal does not cancel it.
     Await(String),
+}
+
+pub async fn submit(spec: Result<JobSpec>, arguments: RunArguments, remote: Option<&Remote>) -> Result<Exit> {
+    run(spec.and_then(|spec| spec.validate().map(|()| Start::Submit(Box::new(spec)))), arguments, remote).await
 }
 
 /// Prints a report whatever happens, even if `start` is already a refusal.
@@ -173,7 +177,7 @@ pub fn report_of_failure(job: String, error: Error) -> Report {
         schemas_not_compared: Vec::new(),
         target_only_tables: Vec::new(),
         shards: ShardCounts::default(),
-        results: Vec::new(),
+        results: Results::default(),
         started: None,
         finished: None,
         error: Some(error),

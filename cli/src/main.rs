@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::{Grade, Verdict};
 use rowcall_common::{Code, Result};
 
-use crate::commands::{compare, completions, coordinator, db, job, repair, run, schedule, worker};
+use crate::commands::{compare, completions, coordinator, db, job, repair, run, schedule, vote, worker};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -48,7 +48,9 @@ struct Arguments {
 enum Command {
     /// Is every target a true copy of the source?
     Compare(Box<compare::Arguments>),
-    /// Print or run the SQL that makes a job's targets match its source
+    /// Do these peer copies agree, and which is the odd one out?
+    Vote(Box<vote::Arguments>),
+    /// Print or run the SQL that makes a job's targets match its source, or its nodes the majority
     Repair(repair::Arguments),
     /// Run a job that rowcall.yaml defines
     Run(run::Arguments),
@@ -132,6 +134,7 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
     let remote = remote.as_ref();
     match command {
         Command::Compare(arguments) => compare::run(*arguments, remote).await,
+        Command::Vote(arguments) => vote::run(*arguments, remote).await,
         Command::Repair(arguments) => repair::run(arguments, remote).await,
         Command::Run(arguments) => run::run(arguments, remote).await,
         Command::Job(command) => job::run(command, remote).await,

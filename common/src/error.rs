@@ -67,6 +67,12 @@ pub struct Error {
 }
 
 impl Error {
+    /// All of it that cannot quote a value.
+    pub fn codes(&self) -> String {
+        let sqlstate = self.sqlstate.as_ref().map(|state| format!(" (SQLSTATE {state})"));
+        format!("error {}{}", crate::text::word(self.code), sqlstate.unwrap_or_default())
+    }
+
     /// Says where the error arose, such as the label of a database.
     pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);

@@ -8,7 +8,7 @@ use crate::schema::{ListedTable, TableName};
 use crate::{Code, Error, Result};
 
 /// The spelling that all of a text's letter cases share.
-pub(crate) fn fold_case(text: &str) -> String {
+pub fn fold_case(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }

@@ -19,6 +19,10 @@ pub fn take_cell<'a>(rest: &mut &'a [u8]) -> Result<Cell<'a>> {
     Ok(Some(cell))
 }
 
+pub fn cell_at(row: &[u8], place: usize) -> Result<Cell<'_>> {
+    take_cell(&mut &row[leading_cells(row, place)?.len()..])
+}
+
 /// The first `count` cells of a row, as a row.
 pub fn leading_cells(row: &[u8], count: usize) -> Result<&[u8]> {
     let mut rest = row;
@@ -34,7 +38,7 @@ pub fn push_cell(row: &mut Vec<u8>, cell: Cell<'_>) {
 }
 
 /// Rows laid end to end in one buffer, so that a stream costs one allocation for each batch, not each row.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct RowBatch {
     bytes: Vec<u8>,
     ends: Vec<usize>,

@@ -42,6 +42,9 @@ pub struct Table {
     /// From the server's statistics, so fit only for choosing a method.
     pub estimated_rows: u64,
     pub estimated_row_bytes: u64,
+    /// A user's query, whose rows stand in for a table's. The name's schema is where it looks for tables.
+    #[serde(default)]
+    pub query: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,7 +136,17 @@ impl Server {
     }
 }
 
+impl TableName {
+    /// As a pattern that matches this table alone.
+    pub fn pattern(&self) -> String {
+        [&self.schema, &self.name].map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".")
+    }
+}
+
 impl Table {
+    /// What a query's rows are called.
+    pub const QUERY: &str = "query";
+
     pub fn has_index_on(&self, column: &str) -> bool {
         self.indexes.iter().any(|index| index.columns.first().is_some_and(|first| first == column))
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::report::Counts;
 use crate::row::take_cell;
 use crate::schema::Column;
-use crate::spec::Side;
+use crate::spec::Lane;
 use crate::value::{Kind, Value};
 use crate::{Code, Result};
 
@@ -50,7 +50,7 @@ pub enum Pass {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub shard: Shard,
-    pub targets: Vec<Side>,
+    pub lanes: Vec<Lane>,
     pub pass: Pass,
     /// How often this table has stalled. Each time makes the worker wait longer.
     pub stalls: u32,
@@ -58,7 +58,7 @@ pub struct Task {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
-    pub targets: BTreeMap<Side, Result<Tally>>,
+    pub lanes: BTreeMap<Lane, Result<Tally>>,
     pub read_from: Timestamp,
     pub read_until: Timestamp,
     /// The part of the shard, from 0 to 1, that digests did not prove equal. `None` if none were taken.
@@ -66,7 +66,7 @@ pub struct Outcome {
     pub source_written: bool,
 }
 
-/// What one target's part of a shard adds to the report.
+/// What one lane's part of a shard adds to the report.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub counts: Counts,

@@ -8,11 +8,17 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::report::JobKind;
 use crate::{Code, Result};
 
 /// A database's place in [`JobSpec::databases`].
 pub type Side = usize;
 pub const SOURCE: Side = 0;
+/// One of the results that a read of a table serves. A target's or a node's lane is its side, and a vote has one
+/// more after those, for what has no majority.
+pub type Lane = usize;
+/// Stands for a node's label in that lane.
+pub const NO_MAJORITY: &str = "(no majority)";
 
 pub const MAX_DATABASES: usize = 256;
 const LONGEST_IDEMPOTENCY_KEY: usize = 256;
@@ -25,7 +31,8 @@ pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
-    /// The source, then the targets.
+    pub work: Work,
+    /// The source, then the targets; or the nodes.
     pub databases: Vec<Database>,
     /// The sides that were given by name. The coordinator fills in their URLs, and at each run their secrets.
     pub names: BTreeMap<Side, String>,
@@ -62,6 +69,24 @@ pub struct JobSpec {
     pub limits: Limits,
     /// Submitting the same job under the same key again gives the first one.
     pub idempotency_key: Option<String>,
+}
+
+/// The kind of job, with what only that kind takes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    #[default]
+    Compare,
+    Vote(VoteSpec),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VoteSpec {
+    /// A query whose rows are voted on, in place of tables.
+    pub sql: Option<String>,
+    /// The name of a command in the coordinator's `rowcall.yaml`, which decides in place of the majority.
+    pub judge: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -189,6 +214,22 @@ impl JobSpec {
         names.into_iter().enumerate().filter_map(|(side, name)| Some((side, name?))).collect()
     }
 
+    pub fn kind(&self) -> JobKind {
+        match self.work {
+            Work::Compare => JobKind::Compare,
+            Work::Vote(_) => JobKind::Vote,
+        }
+    }
+
+    pub fn vote(&self) -> Option<&VoteSpec> {
+        if let Work::Vote(vote) = &self.work { Some(vote) } else { None }
+    }
+
+    /// Whether there is a window, and it has an end.
+    pub fn is_bounded_in_time(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| window.from.is_some() || window.to.is_some())
+    }
+
     /// The entries at these places in [`NamedJob::settings`].
     pub fn settings<'a>(&'a self, places: &'a [usize]) -> impl Iterator<Item = &'a TableSettings> {
         places.iter().filter_map(|place| self.named.as_ref()?.settings.get(*place))
@@ -218,7 +259,10 @@ impl JobSpec {
     pub fn validate(&self) -> Result<()> {
         let invalid = |message: String| Err(Code::Invalid.error(message));
         if !(2..=MAX_DATABASES).contains(&self.databases.len()) {
-            return invalid(format!("a comparison takes one source and 1 to {} targets", MAX_DATABASES - 1));
+            return invalid(match self.work {
+                Work::Compare => format!("a comparison takes one source and 1 to {} targets", MAX_DATABASES - 1),
+                Work::Vote(_) => format!("a vote takes 2 to {MAX_DATABASES} nodes"),
+            });
         }
         for (side, Database { label, .. }) in self.databases.iter().enumerate() {
             if !is_label(label) {
@@ -243,7 +287,33 @@ impl JobSpec {
         if self.shard_by == Some(ShardBy::Time) && self.window.is_none() {
             return invalid("--shard-by time needs --time-column".into());
         }
-        Ok(())
+        match &self.work {
+            Work::Compare => Ok(()),
+            Work::Vote(vote) => vote.validate(self),
+        }
+    }
+}
+
+impl VoteSpec {
+    fn validate(&self, spec: &JobSpec) -> Result<()> {
+        let own_settings = spec.named.iter().flat_map(|named| &named.settings);
+        let is_renamed = spec.tables.iter().any(|table| table.target_name.is_some())
+            || spec.named.as_ref().is_some_and(|named| !named.renamed_schemas.is_empty())
+            || own_settings.clone().any(|own| own.tables.target_name.is_some() || !own.renamed_columns.is_empty());
+        let names_tables = !spec.tables.is_empty() || spec.all_schemas || own_settings.count() > 0;
+        let fault = match self {
+            _ if is_renamed => "a vote has no source whose names could differ from the others'; rename nothing",
+            Self { sql: Some(sql), .. } if sql.trim().is_empty() => "--sql is empty",
+            Self { sql: Some(_), .. } if names_tables => {
+                "--sql names its own tables; leave out --table and --all-schemas"
+            }
+            Self { sql: None, judge: Some(_) } => "--judge needs --sql, the query whose rows it judges",
+            Self { judge: Some(_), .. } if spec.counts || !spec.tolerate.is_empty() => {
+                "a judge decides by itself what is equal; leave out --counts and --tolerate"
+            }
+            _ => return Ok(()),
+        };
+        Err(Code::Invalid.error(fault))
     }
 }
 

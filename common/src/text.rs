@@ -23,6 +23,11 @@ fn is_unseen(c: char) -> bool {
     is_format || c.is_control() || (c.is_whitespace() && c != ' ') || matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
+/// What the JSON report calls a verdict, a state or a code.
+pub fn word(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
 pub fn number(n: u64) -> String {
     if n < 1000 { n.to_string() } else { format!("{},{:03}", number(n / 1000), n % 1000) }
 }

@@ -90,7 +90,6 @@ impl ConfigFile {
         routines.filter_map(|(name, routine)| Some((name.clone(), routine.schedule.clone()?))).collect()
     }
 
-    #[expect(dead_code, reason = "no kind of job has a judge yet")]
     pub(crate) fn judge(&self, name: &str) -> Result<Hook> {
         self.contents()?.judge(name).map_err(|error| error.within(self.path.display()))
     }

@@ -14,7 +14,6 @@ const MOST_OUTPUT_BYTES: usize = 16 << 20;
 const KEPT_STDERR_BYTES: usize = 400;
 
 /// Returns its standard output. An error quotes the end of its standard error, which may hold what it was given.
-#[cfg_attr(not(test), expect(dead_code, reason = "no kind of job has a judge yet"))]
 pub(crate) async fn run(hook: &Hook, stdin: Vec<u8>) -> Result<Vec<u8>> {
     let mut child = spawn(hook, Stdio::piped)?;
     let (stdout, stderr) = (child.stdout.take().expect("it is piped"), child.stderr.take().expect("it is piped"));

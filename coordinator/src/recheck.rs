@@ -13,6 +13,9 @@ pub(crate) fn spec(store: &Store, earlier: &JobRow) -> Result<JobSpec> {
     if earlier.spec.counts {
         return Err(Code::Unsupported.error(format!("job {id} only counted rows, so it has no keys to read again")));
     }
+    if earlier.spec.vote().is_some_and(|vote| vote.judge.is_some()) {
+        return Err(Code::Unsupported.error(format!("a judge decided job {id}, so it has no keys to read again")));
+    }
     if earlier.state == JobState::Running
         || earlier.survey.is_none()
         || store.results(earlier.key)?.iter().any(|result| !result.complete)
@@ -28,12 +31,15 @@ pub(crate) fn check_keys(store: &Store, earlier: &str, result: i64, plan: &Plan,
     let (paired, has_differences) = store.paired_and_differs(store.same_result_in(earlier, result)?)?;
     let refuse =
         |why: &str| Err(Code::Unsupported.error(format!("{why}, so it cannot be rechecked; compare it again")));
-    let Some(layout) = paired.layout else { return refuse("the target had no such table") };
+    let Some(layout) = paired.layout else { return refuse("a side had no such table, or lacked a column") };
     if paired.structure.iter().any(|note| note.is_difference) && layout.columns != plan.layout.columns {
         return refuse("the table has columns that were not compared");
     }
     let key = |layout: &rowcall_common::plan::Layout| layout.columns[..layout.key_len()].to_vec();
-    if has_differences && (key(&layout) != key(&plan.layout) || paired.key_kinds != plan.key_kinds(side)) {
+    if has_differences
+        && (key(&layout) != key(&plan.layout)
+            || (plan.sides.contains_key(&side) && paired.key_kinds != plan.key_kinds(side)))
+    {
         return refuse("the table's key has changed");
     }
     if has_differences && layout.keyless && plan.no_values {

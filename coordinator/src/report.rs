@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rowcall_common::report::{
-    ColumnCount, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Scope, TableResult, Verdict,
+    ColumnCount, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Results, Scope, StructureKind,
+    StructureNote, TableResult, Verdict,
 };
 use rowcall_common::spec::FailOn;
 use rowcall_common::text::count;
@@ -29,10 +30,12 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
             own_tolerances
                 .extend(Tolerances::parse(&own.tolerate)?.names().iter().map(|rule| format!("{}: {rule}", table.name)));
         }
-        let Totals { tally, read_from, read_until, source_written, error: shard_error } = store.totals(&row)?;
+        let Totals { mut tally, read_from, read_until, source_written, error: shard_error } = store.totals(&row)?;
         let paired = row.paired.unwrap_or_default();
+        tally.counts.source_rows += paired.rows;
+        tally.counts.target_rows += paired.rows;
         let differs = tally.counts.differences() > 0
-            || (spec.counts && tally.counts.source_rows != tally.counts.target_rows)
+            || (spec.counts && spec.vote().is_none() && tally.counts.source_rows != tally.counts.target_rows)
             || paired.structure.iter().any(|note| note.is_difference);
         let unsettled = (tally.counts.unsettled > 0).then(|| unsettled(tally.counts.unsettled));
         let verdict = match (row.complete && unsettled.is_none(), differs) {
@@ -53,7 +56,7 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         results.push(TableResult {
             schema: table.schema.clone(),
             table: table.name.clone(),
-            target: label(row.side),
+            target: survey.label(&spec, row.side).to_owned(),
             verdict,
             counts: tally.counts,
             key: paired.layout.map(|layout| layout.key().to_vec()).unwrap_or_default(),
@@ -62,6 +65,7 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
             read_from,
             read_until,
             source_written,
+            outvoted: false,
             error: row
                 .error
                 .or(shard_error)
@@ -71,18 +75,21 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         });
     }
 
+    if spec.vote().is_some() {
+        results.chunks_mut(spec.databases.len() + 1).for_each(|lanes| conclude_vote(lanes, spec.counts));
+    }
     let worst = results.iter().map(|result| result.verdict).max().filter(|_| error.is_none());
     let has_surplus = survey.target_only_tables.values().any(|tables| !tables.is_empty());
     let fails_on_surplus = has_surplus && spec.fail_on.contains(&FailOn::Structure);
     let worst = worst.map(|worst| if fails_on_surplus { worst.max(Verdict::Different) } else { worst });
-    let filter = Vec::from_iter(spec.filter.iter().cloned().chain(own_filters));
+    let query = spec.vote().and_then(|vote| vote.sql.as_ref()).map(|sql| format!("the rows of {sql}"));
+    let filter = Vec::from_iter(query.into_iter().chain(spec.filter.clone()).chain(own_filters));
     let window = survey.clock.window.map(|window| ReportedWindow {
         column: window.column,
         from: window.from.map(|end| end.to_string()),
         to: window.to.map(|end| end.to_string()),
     });
-    let filtered =
-        !filter.is_empty() || spec.window.as_ref().is_some_and(|window| window.from.is_some() || window.to.is_some());
+    let filtered = !filter.is_empty() || spec.is_bounded_in_time();
     let target_only =
         survey.target_only_tables.iter().flat_map(|(side, tables)| tables.iter().map(move |table| (*side, table)));
     Ok(Report {
@@ -113,11 +120,46 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         target_only_tables: target_only.map(|(side, table)| format!("{}: {table}", label(side))).collect(),
         filter: (!filter.is_empty()).then(|| filter.join("; ")),
         shards: store.shard_counts(key, run)?.0,
-        results,
+        results: Results { kind: spec.kind(), lanes: results },
         started,
         finished,
         error,
     })
+}
+
+/// Names the outvoted among one table's lanes. A node is no better off than the vote as a whole.
+fn conclude_vote(lanes: &mut [TableResult], only_counts: bool) {
+    let [nodes @ .., undecided] = lanes else { return };
+    if only_counts {
+        vote_on_counts(nodes, undecided);
+    }
+    if nodes.iter().any(|node| node.error.is_some()) {
+        undecided.verdict = Verdict::Incomplete;
+        // The nodes' own errors say why.
+        undecided.error.take_if(|error| error.code == Code::Cancelled);
+    }
+    for node in nodes {
+        node.outvoted |= node.counts.differences() + node.structural_differences() > 0;
+        node.verdict =
+            node.verdict.max(undecided.verdict).max(if node.outvoted { Verdict::Different } else { Verdict::Equal });
+    }
+}
+
+fn vote_on_counts(nodes: &mut [TableResult], undecided: &mut TableResult) {
+    let counted = |node: &TableResult| {
+        (node.verdict != Verdict::Incomplete && node.read_from.is_some()).then_some(node.counts.target_rows)
+    };
+    let counts: Vec<_> = nodes.iter().filter_map(counted).collect();
+    let votes = |rows: &u64| counts.iter().filter(|other| *other == rows).count();
+    match counts.iter().find(|rows| 2 * votes(rows) > nodes.len() || votes(rows) == counts.len()) {
+        Some(rows) => nodes.iter_mut().for_each(|node| node.outvoted = counted(node).is_some_and(|own| own != *rows)),
+        None if counts.is_empty() => {}
+        None => {
+            let message = "no count of rows has a majority".to_owned();
+            undecided.structure.push(StructureNote { kind: StructureKind::RowCount, message, is_difference: true });
+            undecided.verdict = undecided.verdict.max(Verdict::Different);
+        }
+    }
 }
 
 fn unsettled(keys: u64) -> Error {

@@ -2,6 +2,7 @@
 
 pub mod address;
 mod link;
+pub mod lookup;
 mod mysql;
 mod postgres;
 mod query;

@@ -2,14 +2,14 @@
 
 use rowcall_common::Result;
 use rowcall_common::plan::{Plan, SidePlan};
-use rowcall_common::schema::{Column, TableName};
+use rowcall_common::schema::{Column, Table};
 use rowcall_common::shard::{Border, Range, leading_values};
 use rowcall_common::spec::Side;
 use rowcall_common::value::Value;
 
 #[derive(Clone)]
 pub struct Query<'a> {
-    pub table: &'a TableName,
+    pub table: &'a Table,
     pub output: Output<'a>,
     /// All of them hold.
     pub conditions: Vec<Condition<'a>>,
@@ -84,14 +84,7 @@ impl<'a> Query<'a> {
     /// The whole table, whatever the job's filter and window.
     pub fn all_rows(side: &'a SidePlan) -> Self {
         let output = Output::Rows(&side.columns);
-        Self {
-            table: &side.table.name,
-            output,
-            conditions: Vec::new(),
-            order_by: &[],
-            descending: false,
-            only_row: None,
-        }
+        Self { table: &side.table, output, conditions: Vec::new(), order_by: &[], descending: false, only_row: None }
     }
 
     /// The rows that the job asks about.

@@ -1,14 +1,19 @@
 //! The interface that every engine implements.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
-use rowcall_common::{Code, Result};
+use rowcall_common::schema::{Column, ListedTable, Sequence, Server, Table, TableName};
+use rowcall_common::{Code, Error, Result};
 
 use crate::query::Query;
 use crate::repair::Writer;
+use crate::sql::join;
+
+/// Assumed of a table that was never analysed.
+pub(crate) const GUESSED_ROW_BYTES: u64 = 100;
 
 /// How to read a table.
 #[derive(Clone, Copy)]
@@ -28,6 +33,33 @@ pub(crate) fn check_scan(table: &Table, column: &str, may_scan: bool) -> Result<
     Err(Code::Unsupported.error(format!("{column} has no index; a run with --fail-on sequences scans for it")))
 }
 
+/// A query as users type it, fit to stand in brackets.
+pub(crate) fn bare_query(sql: &str) -> &str {
+    sql.trim_matches(|c: char| c == ';' || c == '\u{feff}' || c.is_whitespace())
+}
+
+pub(crate) fn query_table(sql: &str, schema: &str, columns: Vec<Column>, place: &str) -> Result<Table> {
+    let mut seen = HashSet::new();
+    if let Some(twin) = columns.iter().find(|column| !seen.insert(&column.name)) {
+        return Err(Code::Invalid.error(format!("two of its columns are called {}; rename one with AS", twin.name)));
+    }
+    Ok(Table {
+        name: TableName { schema: schema.to_owned(), name: Table::QUERY.to_owned() },
+        fingerprint: join(columns.iter().map(|column| format!("{} {}", column.name, column.base_type)), ","),
+        columns,
+        indexes: Vec::new(),
+        identity: Some(format!("{place}/{schema}")),
+        lockable: false,
+        estimated_rows: 0,
+        estimated_row_bytes: GUESSED_ROW_BYTES,
+        query: Some(sql.to_owned()),
+    })
+}
+
+pub(crate) fn altered(table: &Table) -> Error {
+    Code::Altered.error(format!("{} was altered during the job; rerun it", table.name))
+}
+
 pub(crate) fn whole_number(text: &str) -> Result<i128> {
     text.parse().map_err(|_| Code::Unsupported.error("it or its column holds no whole number of up to 38 digits"))
 }
@@ -43,6 +75,9 @@ pub trait Session: Send {
     /// One answer for each name; `None` if the table is gone.
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<Option<Table>>>;
 
+    /// The rows of a user's query, as a table. Fails unless it is a single query. It is not run.
+    async fn describe_query(&mut self, sql: &str) -> Result<Table>;
+
     /// What numbers these tables' numeric columns. One on a column with no index is read only if `may_scan`.
     async fn sequences(&mut self, tables: &[&Table], may_scan: bool) -> Result<Vec<Sequence>>;
 
@@ -53,7 +88,7 @@ pub trait Session: Send {
     async fn begin(&mut self, reading: Reading<'_>) -> Result<Option<String>>;
 
     /// Fails unless `filter` is a single condition on `table`. Call it before a filter goes into any query.
-    async fn check_filter(&mut self, table: &TableName, filter: &str) -> Result<()>;
+    async fn check_filter(&mut self, table: &Table, filter: &str) -> Result<()>;
 
     /// Whether the engine has a spelling for every value in the query.
     fn can_run(&self, query: &Query<'_>) -> bool;

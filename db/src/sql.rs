@@ -1,6 +1,6 @@
 //! Turns a [`Query`] into SQL. An engine supplies only the words in which it differs.
 
-use rowcall_common::schema::{Column, TableName};
+use rowcall_common::schema::{Column, Table, TableName};
 use rowcall_common::value::Value;
 use rowcall_common::{Code, Result};
 
@@ -33,6 +33,20 @@ pub(crate) trait Dialect {
     fn table(&self, table: &TableName) -> String {
         format!("{}.{}", self.quote(&table.schema), self.quote(&table.name))
     }
+
+    /// What qualifies the table's columns.
+    fn alias(&self, table: &Table) -> String {
+        if table.query.is_some() { self.quote(&table.name.name) } else { self.table(&table.name) }
+    }
+
+    /// What follows FROM.
+    fn relation(&self, table: &Table) -> String {
+        match &table.query {
+            // The line break ends any comment in the query.
+            Some(query) => format!("({query}\n) AS {}", self.alias(table)),
+            None => self.alias(table),
+        }
+    }
 }
 
 /// The rows that a query reads.
@@ -53,7 +67,7 @@ impl Comparison {
 }
 
 pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
-    let table = dialect.table(query.table);
+    let table = dialect.relation(query.table);
     let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, &table, each)).collect();
     let conditions = Some(conditions?.join(" AND ")).filter(|all| !all.is_empty());
     let rows = Rows {
@@ -73,7 +87,8 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
     if !query.order_by.is_empty() {
         // Qualified, or a name would mean the selected cell, which may be the column cast to text.
         let direction = if query.descending { " DESC" } else { "" };
-        let columns = query.order_by.iter().map(|column| format!("{table}.{}{direction}", dialect.quote(&column.name)));
+        let alias = dialect.alias(query.table);
+        let columns = query.order_by.iter().map(|column| format!("{alias}.{}{direction}", dialect.quote(&column.name)));
         sql += &format!(" ORDER BY {}", join(columns, ", "));
     }
     if let Some(offset) = query.only_row {

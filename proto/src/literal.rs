@@ -2,11 +2,30 @@
 
 use rowcall_common::text::count;
 
-use crate::v1::{ColumnChange, Value};
+use crate::v1::{ColumnChange, ColumnValue, Difference, Value, Version};
 
 /// How many characters of a changed value to show, and how many of those precede the first that differs.
 const EXCERPT_CHARS: usize = 40;
 const LEAD_CHARS: usize = 12;
+
+impl Difference {
+    /// What it holds beside its key and its changed columns, or nothing.
+    pub fn details(&self, columns: &[String], with_values: bool) -> String {
+        let values = |values: &[ColumnValue]| {
+            let each = values.iter().map(|ColumnValue { column, value }| match (&columns[*column as usize], value) {
+                (name, Some(value)) if with_values => format!("{name}={}", value.literal(Some(0))),
+                (name, _) => name.clone(),
+            });
+            each.collect::<Vec<_>>().join(" ")
+        };
+        let version = |version: &Version| match (version.nodes.join(", "), version.rows) {
+            (nodes, 0) => format!("{nodes}: absent"),
+            (nodes, 1) if !version.values.is_empty() => format!("{nodes}: {}", values(&version.values)),
+            (nodes, rows) => format!("{nodes}: {}", count(rows, "row")),
+        };
+        self.versions.iter().map(version).collect::<Vec<_>>().join(" | ")
+    }
+}
 
 impl ColumnChange {
     /// The source's value and the target's, from near where they part. `None` if the job keeps no values.

@@ -1,8 +1,8 @@
 //! Conversions for what a coordinator answers.
 
 use rowcall_common::report::{
-    ColumnCount, FORMAT_VERSION, JobState, JobStatus, Report, ReportedDatabase, ReportedWindow, Scope, ShardCounts,
-    ShardEvent, StructureKind, StructureNote, TableResult, Verdict,
+    ColumnCount, FORMAT_VERSION, JobKind, JobState, JobStatus, Report, ReportedDatabase, ReportedWindow, Results,
+    Scope, ShardCounts, ShardEvent, StructureKind, StructureNote, TableResult, Verdict,
 };
 use rowcall_common::{Error, Result};
 
@@ -31,11 +31,21 @@ macro_rules! same_variants {
 
 same_variants!(JobState, state_in, Running | Finished | Cancelled | Paused | Interrupted);
 same_variants!(Verdict, verdict_in, Equal | CountsEqual | Rechecked | Different | Incomplete);
+same_variants!(JobKind, kind_in, Compare | Vote);
 same_variants!(Scope, scope_in, Full | Filtered | Counts | Recheck);
 same_variants!(
     StructureKind,
     structure_kind_in,
-    MissingTable | MissingColumn | ExtraColumn | ColumnType | Nullability | Key | LaggingSequence | UnreadSequence
+    MissingTable
+        | MissingColumn
+        | ExtraColumn
+        | ColumnType
+        | Nullability
+        | Key
+        | LaggingSequence
+        | UnreadSequence
+        | Judged
+        | RowCount
 );
 
 impl From<Report> for v1::Report {
@@ -56,7 +66,8 @@ impl From<Report> for v1::Report {
             schemas_not_compared: report.schemas_not_compared,
             target_only_tables: report.target_only_tables,
             shards: Some(report.shards.into()),
-            results: each_into(report.results),
+            kind: v1::JobKind::from(report.results.kind).into(),
+            results: each_into(report.results.lanes),
             started: report.started.map(time_out),
             finished: report.finished.map(time_out),
             error: report.error.map(Into::into),
@@ -85,7 +96,7 @@ impl TryFrom<v1::Report> for Report {
             schemas_not_compared: report.schemas_not_compared,
             target_only_tables: report.target_only_tables,
             shards: required("shards", report.shards)?.into(),
-            results: each_try_into(report.results)?,
+            results: Results { kind: kind_in("kind", report.kind)?, lanes: each_try_into(report.results)? },
             started: time_in("started", report.started)?,
             finished: time_in("finished", report.finished)?,
             error: report.error.map(Into::into),
@@ -108,6 +119,7 @@ impl From<TableResult> for v1::TableResult {
             read_from: result.read_from.map(time_out),
             read_until: result.read_until.map(time_out),
             source_written: result.source_written,
+            outvoted: result.outvoted,
             error: result.error.map(Into::into),
         }
     }
@@ -130,6 +142,7 @@ impl TryFrom<v1::TableResult> for TableResult {
             read_from: time_in("results.read_from", result.read_from)?,
             read_until: time_in("results.read_until", result.read_until)?,
             source_written: result.source_written,
+            outvoted: result.outvoted,
             error: result.error.map(Into::into),
         })
     }
@@ -218,7 +231,7 @@ mod tests {
             "target_only_tables": ["o"], "shards": {"total": 4, "done": 3, "failed": 1, "run": 2},
             "started": "2031-03-01T08:00:00.5Z", "finished": "2031-03-01T09:00:00Z",
             "error": {"code": "cancelled", "message": "m"},
-            "results": [{"schema": "s", "table": "t", "target": "b", "verdict": "different", "source_rows": 1,
+            "kind": "vote", "results": [{"outvoted": true, "source_written": true, "flagged": 8, "schema": "s", "table": "t", "target": "b", "verdict": "different", "source_rows": 1,
               "target_rows": 2, "matched": 3, "missing": 4, "extra": 5, "changed": 6, "tolerated": 7, "key": ["id"],
               "changed_columns": [{"column": "c", "rows": 6}],
               "structure": [{"kind": "missing-column", "message": "m", "is_difference": true}],

@@ -13,15 +13,17 @@ use crate::v1;
 
 impl From<Counts> for v1::Counts {
     fn from(counts: Counts) -> Self {
-        let Counts { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled } = counts;
-        Self { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled }
+        let Counts { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled, flagged } =
+            counts;
+        Self { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled, flagged }
     }
 }
 
 impl From<v1::Counts> for Counts {
     fn from(counts: v1::Counts) -> Self {
-        let v1::Counts { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled } = counts;
-        Self { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled }
+        let v1::Counts { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled, flagged } =
+            counts;
+        Self { source_rows, target_rows, matched, missing, extra, changed, tolerated, unsettled, flagged }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use rowcall_common::spec::{FailOn, JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, WindowSpec};
+use rowcall_common::spec::{FailOn, JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, VoteSpec, WindowSpec, Work};
 use rowcall_common::{Error, Result};
 
 use crate::field::{duration_in, duration_out, each_into, invalid, required, variant};
 use crate::v1;
-use crate::v1::submit_job_request::Work;
+use crate::v1::submit_job_request::Work as Asked;
 
 impl From<JobSpec> for v1::SubmitJobRequest {
     fn from(spec: JobSpec) -> Self {
@@ -46,7 +46,10 @@ impl From<JobSpec> for v1::SubmitJobRequest {
             no_values: spec.no_values,
             limits: Some(spec.limits.into()),
             idempotency_key: spec.idempotency_key,
-            work: Some(Work::Compare(compare)),
+            work: Some(match spec.work {
+                Work::Compare => Asked::Compare(compare),
+                Work::Vote(VoteSpec { sql, judge }) => Asked::Vote(v1::Vote { compare: Some(compare), sql, judge }),
+            }),
         }
     }
 }
@@ -55,7 +58,12 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
     type Error = Error;
 
     fn try_from(request: v1::SubmitJobRequest) -> Result<Self> {
-        let Work::Compare(compare) = required("compare", request.work)?;
+        let (work, compare) = match required("compare", request.work)? {
+            Asked::Compare(compare) => (Work::Compare, compare),
+            Asked::Vote(v1::Vote { compare, sql, judge }) => {
+                (Work::Vote(VoteSpec { sql, judge }), compare.unwrap_or_default())
+            }
+        };
         if request.tables.iter().any(|table| table.name.is_empty()) {
             return Err(invalid("tables.name", "is required"));
         }
@@ -64,6 +72,7 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
         }
         let (names, databases) = request.databases.into_iter().map(v1::Database::into_named).collect::<Result<_>>()?;
         Ok(Self {
+            work,
             databases,
             names: JobSpec::names_by_side(names),
             tables: each_into(request.tables),
@@ -182,6 +191,7 @@ mod tests {
     #[test]
     fn every_setting_of_a_job_survives_the_request() {
         let spec = JobSpec {
+            work: Work::Vote(VoteSpec { sql: Some("SELECT 1".into()), judge: Some("floor".into()) }),
             databases: vec![
                 Database { label: "a".into(), url: "postgres://a".into(), ..Default::default() },
                 Database { label: "b".into(), ..Default::default() },

@@ -77,6 +77,7 @@ pub struct Summary {
     pub missing: u64,
     pub extra: u64,
     pub changed: u64,
+    pub flagged: u64,
     /// The first, if several targets failed.
     pub error: Option<Error>,
 }
@@ -84,7 +85,7 @@ pub struct Summary {
 impl Summary {
     pub fn of(outcome: &Result<Outcome>) -> Self {
         let targets = match outcome {
-            Ok(outcome) => outcome.targets.values(),
+            Ok(outcome) => outcome.lanes.values(),
             Err(error) => return Self { error: Some(error.clone()), ..Self::default() },
         };
         let mut summary = Self::default();
@@ -96,6 +97,7 @@ impl Summary {
                     summary.missing += tally.counts.missing;
                     summary.extra += tally.counts.extra;
                     summary.changed += tally.counts.changed;
+                    summary.flagged += tally.counts.flagged;
                 }
                 Err(error) => summary.error = summary.error.or_else(|| Some(error.clone())),
             }
@@ -104,7 +106,7 @@ impl Summary {
     }
 
     pub fn differences(&self) -> u64 {
-        self.missing + self.extra + self.changed
+        self.missing + self.extra + self.changed + self.flagged
     }
 
     /// `ok`, or the error's code.

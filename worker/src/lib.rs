@@ -4,6 +4,7 @@
 //! when the stream ends its queries are cancelled, and the coordinator gives their shards to others.
 
 mod compare;
+mod findings;
 mod metrics;
 mod reader;
 mod slot;

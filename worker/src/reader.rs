@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
+use rowcall_common::merge::Group;
 use rowcall_common::plan::{Plan, SidePlan};
 use rowcall_common::row::RowBatch;
 use rowcall_common::shard::Range;
-use rowcall_common::spec::{SOURCE, Side};
+use rowcall_common::spec::Side;
 use rowcall_common::{Error, Result};
+use rowcall_db::lookup::{self, Key};
 use rowcall_db::{Link, Query, Reading, Session, within};
 
 use crate::slot::Attempt;
@@ -35,23 +37,29 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// The source's reader, then the targets'.
+    /// The lead's reader, then those of the task's lanes. In a vote the lead is a lane like any other.
     pub(crate) fn all(attempt: &Attempt<'a>, links: &'a mut [Link]) -> Vec<Self> {
         let Attempt { plan, task, .. } = *attempt;
-        let links = links.iter_mut().enumerate().filter(|(side, _)| *side == SOURCE || task.targets.contains(side));
-        let reader = |(side, link)| Self {
+        let is_read = |side: &Side| task.lanes.contains(side) || (*side == plan.lead && !plan.lanes_are_joint());
+        let mut links: Vec<_> = links.iter_mut().enumerate().filter(|(side, _)| is_read(side)).collect();
+        links.sort_by_key(|(side, _)| *side != plan.lead);
+        let sort_memory = SORT_MEMORY / links.len().max(1);
+        links.into_iter().map(|(side, link)| Self { sort_memory, ..Self::new(attempt, side, link) }).collect()
+    }
+
+    pub(crate) fn new(attempt: &Attempt<'a>, side: Side, link: &'a mut Link) -> Self {
+        Self {
             side,
-            plan,
+            plan: attempt.plan,
             link,
-            patience: patience(attempt, &plan.sides[&side]),
-            sort_memory: SORT_MEMORY / (task.targets.len() + 1),
+            patience: patience(attempt, &attempt.plan.sides[&side]),
+            sort_memory: SORT_MEMORY,
             progress: None,
             sorted: None,
             started: Instant::now(),
             rows_read: 0,
             error: None,
-        };
-        links.map(reader).collect()
+        }
     }
 
     pub(crate) fn own(&self) -> &'a SidePlan {
@@ -103,6 +111,14 @@ impl<'a> Reader<'a> {
         }
         self.keep_pace(batch.as_ref().map_or(0, |batch| batch.len() as u64)).await;
         Ok(batch)
+    }
+
+    /// One group for each key.
+    pub(crate) async fn look_up(&mut self, keys: &[&Key]) -> Result<Vec<Group>> {
+        let (place, columns, patience) = ((self.plan, self.side), &self.own().columns, self.patience);
+        let groups = lookup::find(self.session()?.as_mut(), place, columns, keys, patience).await?;
+        self.keep_pace(groups.iter().map(Group::count).sum()).await;
+        Ok(groups)
     }
 
     /// Waits until the job's limit allows these rows too.
@@ -175,7 +191,7 @@ pub(crate) fn survivors<T>(readers: &mut [Reader], results: Vec<Result<T>>) -> R
 
 pub(crate) fn check_worth_going_on(readers: &[Reader]) -> Result<()> {
     let every_target_failed = readers[1..].iter().all(|reader| reader.error.is_some());
-    let fatal = if every_target_failed {
+    let fatal = if every_target_failed || readers[0].plan.lanes_are_joint() {
         readers.iter().find_map(|reader| reader.error.clone())
     } else {
         readers[0].error.clone()

@@ -144,6 +144,6 @@ impl Runner {
             outbox: &self.outbox,
             rows_read: &self.progress.rows,
         };
-        Ok(compare::run(&attempt, &mut self.links).await)
+        compare::run(&attempt, &mut self.links).await
     }
 }

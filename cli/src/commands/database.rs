@@ -2,8 +2,16 @@
 
 use rowcall_common::Result;
 use rowcall_common::registry::check_name;
-use rowcall_common::spec::Database;
+use rowcall_common::spec::{Database, JobSpec, Work};
 use rowcall_db::address::{self, Environment};
+
+/// A job on these databases, each given with its default label.
+pub fn job<'a>(work: Work, sides: impl IntoIterator<Item = (String, &'a String)>) -> Result<JobSpec> {
+    let environment = Environment::of_process();
+    let (names, databases) =
+        sides.into_iter().map(|(label, text)| read(text, &label, &environment)).collect::<Result<_>>()?;
+    Ok(JobSpec { work, databases, names: JobSpec::names_by_side(names), ..JobSpec::default() })
+}
 
 /// Returns the name, if the argument is one. The coordinator fills in such a database.
 pub fn read(argument: &str, default_label: &str, environment: &Environment) -> Result<(Option<String>, Database)> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
-use rowcall_common::spec::{Limits, ShardBy, TableSpec, WindowSpec};
+use rowcall_common::spec::{JobSpec, Limits, ShardBy, TableSpec, WindowSpec};
 use rowcall_common::window::parse_duration;
 use rowcall_common::{Code, Result};
 
@@ -21,7 +21,7 @@ pub struct FormatFlag {
 pub struct RowFlags {
     /// A SQL condition that every side applies
     #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
-    pub filter: Option<String>,
+    filter: Option<String>,
 
     /// The column that --from and --to apply to
     #[arg(long, value_name = "COLUMN")]
@@ -37,11 +37,15 @@ pub struct RowFlags {
 
     /// For times without an offset, and to compare a zoned column with a plain one [default: the source's]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    pub time_zone: Option<String>,
+    time_zone: Option<String>,
 }
 
 impl RowFlags {
-    pub fn window(&self) -> Result<Option<WindowSpec>> {
+    pub fn apply(&self, job: JobSpec) -> Result<JobSpec> {
+        Ok(JobSpec { filter: self.filter.clone(), window: self.window()?, time_zone: self.time_zone.clone(), ..job })
+    }
+
+    fn window(&self) -> Result<Option<WindowSpec>> {
         match self.time_column.clone() {
             Some(column) => Ok(Some(WindowSpec { column, from: self.from.clone(), to: self.to.clone() })),
             None if self.from.is_none() && self.to.is_none() => Ok(None),
@@ -59,7 +63,7 @@ pub struct LoadFlags {
 
     /// Rows in a shard. Any number gives the same answer
     #[arg(long, value_name = "N")]
-    pub shard_rows: Option<u64>,
+    shard_rows: Option<u64>,
 
     /// Connections to each database, over all workers together [default: 4]
     #[arg(long, value_name = "N")]
@@ -79,7 +83,7 @@ pub struct LoadFlags {
 
     /// Submitting the same job again under this key follows the first one instead of starting another
     #[arg(long, value_name = "KEY", help_heading = "Cluster")]
-    pub idempotency_key: Option<String>,
+    idempotency_key: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -89,14 +93,19 @@ enum ShardByFlag {
 }
 
 impl LoadFlags {
-    pub fn shard_by(&self) -> Option<ShardBy> {
+    pub fn apply(&self, job: JobSpec) -> Result<JobSpec> {
+        let (shard_by, shard_rows, idempotency_key) = (self.shard_by(), self.shard_rows, self.idempotency_key.clone());
+        Ok(JobSpec { shard_by, shard_rows, idempotency_key, limits: self.limits()?, ..job })
+    }
+
+    fn shard_by(&self) -> Option<ShardBy> {
         self.shard_by.map(|flag| match flag {
             ShardByFlag::Key => ShardBy::Key,
             ShardByFlag::Time => ShardBy::Time,
         })
     }
 
-    pub fn limits(&self) -> Result<Limits> {
+    fn limits(&self) -> Result<Limits> {
         let positive =
             |flag, text: &Option<String>| match text.as_deref().map(|text| duration(flag, text)).transpose()? {
                 Some(Duration::ZERO) => Err(Code::Invalid.error(format!("{flag} must be more than zero"))),

@@ -1,6 +1,7 @@
 //! One file for each subcommand, and the flags that they share.
 
 pub mod compare;
+mod comparison;
 pub mod completions;
 pub mod coordinator;
 mod database;
@@ -11,4 +12,5 @@ pub mod job;
 pub mod repair;
 pub mod run;
 pub mod schedule;
+pub mod vote;
 pub mod worker;

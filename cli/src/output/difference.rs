@@ -11,6 +11,7 @@ pub fn kind(difference: &Difference) -> &'static str {
         Kind::Unsettled => "unsettled",
         Kind::Extra => "extra",
         Kind::Changed => "changed",
+        Kind::Split => "split",
         Kind::Unspecified => "unknown",
     }
 }
@@ -24,7 +25,8 @@ pub fn line(difference: &Difference, columns: &[String], with_values: bool) -> S
         values.map_or_else(|| name.clone(), |[source, target]| format!("{name}: {source} → {target}"))
     });
     let (key, changes) = (key.collect::<Vec<_>>().join(" "), changes.collect::<Vec<_>>().join(", "));
-    printable(format!("{:7}  {key}  {changes}", kind(difference)).trim_end()).into_owned()
+    let details = difference.details(columns, with_values);
+    printable(format!("{:7}  {key}  {changes}{details}", kind(difference)).trim_end()).into_owned()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use rowcall_common::{Code, Result};
-use rowcall_proto::v1::{ColumnChange, Difference, DifferenceGroup, ListDifferencesRequest, Value};
+use rowcall_proto::v1::{ColumnChange, ColumnValue, Difference, DifferenceGroup, ListDifferencesRequest, Value};
 
 use super::difference;
 use super::text::printable;
@@ -105,6 +105,10 @@ fn encode_jsonl(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
         names.key(out, difference)?;
         out.extend(br#","columns":"#);
         names.object(out, difference.columns.iter().map(|change| (change.column as usize, change)), json_change)?;
+        if !difference.versions.is_empty() {
+            out.extend(br#","versions":"#);
+            names.versions(out, difference)?;
+        }
         out.extend(b"}\n");
     }
     Ok(())
@@ -149,8 +153,19 @@ fn encode_csv(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
         }
         if difference.columns.iter().any(|change| change.source.is_some()) {
             let changes = || difference.columns.iter();
-            names.object(source, changes().filter_map(|c| Some((c.column as usize, c.source.as_ref()?))), csv_value)?;
-            names.object(target, changes().filter_map(|c| Some((c.column as usize, c.target.as_ref()?))), csv_value)?;
+            names.object(
+                source,
+                changes().filter_map(|c| Some((c.column as usize, c.source.as_ref()?))),
+                marked_value,
+            )?;
+            names.object(
+                target,
+                changes().filter_map(|c| Some((c.column as usize, c.target.as_ref()?))),
+                marked_value,
+            )?;
+        }
+        if !difference.versions.is_empty() {
+            names.versions(target, difference)?;
         }
         record.clear();
         record.extend(&place);
@@ -161,7 +176,7 @@ fn encode_csv(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
     writer.flush()
 }
 
-fn csv_value(out: &mut Vec<u8>, value: &Value) -> io::Result<()> {
+fn marked_value(out: &mut Vec<u8>, value: &Value) -> io::Result<()> {
     let Some(whole) = &value.shortened else { return Ok(serde_json::to_writer(out, &value.text)?) };
     let marked = format!("{}… (shortened: {} bytes, md5 {})", value.text(), whole.length, whole.md5);
     Ok(serde_json::to_writer(out, &marked)?)
@@ -184,6 +199,20 @@ impl Names {
 
     fn key(&self, out: &mut Vec<u8>, difference: &Difference) -> io::Result<()> {
         self.object(out, difference.key.iter().enumerate(), |out, value| Ok(serde_json::to_writer(out, &value.text)?))
+    }
+
+    fn versions(&self, out: &mut Vec<u8>, difference: &Difference) -> io::Result<()> {
+        for (place, version) in difference.versions.iter().enumerate() {
+            let (before, nodes) = (if place == 0 { '[' } else { ',' }, serde_json::to_string(&version.nodes)?);
+            write!(out, r#"{before}{{"nodes":{nodes},"rows":{},"values":"#, version.rows)?;
+            self.values(out, &version.values)?;
+            out.push(b'}');
+        }
+        out.write_all(b"]")
+    }
+
+    fn values(&self, out: &mut Vec<u8>, values: &[ColumnValue]) -> io::Result<()> {
+        self.object(out, values.iter().filter_map(|it| Some((it.column as usize, it.value.as_ref()?))), marked_value)
     }
 
     /// Each member is a column's place and what to write under its name.

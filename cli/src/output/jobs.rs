@@ -46,7 +46,7 @@ pub fn show(job: &JobStatus, alerts: &[Delivery], command: impl Fn(&str) -> Stri
     fields.extend(job.waiting_for.as_deref().map(|reason| ("waiting for", printable(reason).into_owned())));
     fields.extend([
         ("verdict", verdict(job)),
-        ("progress", text::shards(job.shards) + if job.planning { ", more being planned" } else { "" }),
+        ("progress", job.shards.text() + if job.planning { ", more being planned" } else { "" }),
         ("rows read", number(job.rows_read)),
         ("differences", number(job.differences)),
     ]);

@@ -1,11 +1,12 @@
 //! A report for a person. What needs attention comes first, and the verdict last, where the eye lands.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, stdout};
 
 use console::Alignment::{Left, Right};
 use console::{Term, style, truncate_str};
-use rowcall_common::report::{Counts, JobState, Report, Scope, TableResult, Verdict};
+use rowcall_common::report::{Counts, Grade, JobKind, JobState, Report, Scope, TableResult, Verdict};
+use rowcall_common::schema::TableName;
 use rowcall_common::{Code, Error, Result};
 use rowcall_proto::v1::ListDifferencesRequest;
 
@@ -81,10 +82,9 @@ async fn sample(client: &Client, job: &str, result: &TableResult) -> Result<Vec<
     if !on_terminal && result.key.is_empty() {
         return Ok(Vec::new());
     }
-    let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let request = ListDifferencesRequest {
         job: job.into(),
-        table: Some(format!("{}.{}", quoted(&result.schema), quoted(&result.table))),
+        table: Some(TableName { schema: result.schema.clone(), name: result.table.clone() }.pattern()),
         target: Some(result.target.clone()),
         page_size: SAMPLES,
         page_token: String::new(),
@@ -103,7 +103,8 @@ async fn sample(client: &Client, job: &str, result: &TableResult) -> Result<Vec<
 struct Summary<'a> {
     report: &'a Report,
     detail: Detail,
-    several_schemas: bool,
+    kind: JobKind,
+    name: Box<dyn Fn(&TableResult) -> String>,
     /// The results that get a line of their own.
     listed: Vec<&'a TableResult>,
     unlisted: Vec<&'a TableResult>,
@@ -111,22 +112,23 @@ struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     fn new(report: &'a Report, detail: Detail) -> Self {
-        let mut listed: Vec<_> = report.results.iter().collect();
+        let kind = report.results.kind;
+        let mut listed: Vec<_> = report.results.iter().filter(|result| kind.is_worth_showing(result)).collect();
         let mut unlisted = Vec::new();
         if listed.len() > detail.limit(GLANCE_RESULTS) {
             // A target that is down leaves hundreds of results unread, and its error says all there is to say.
-            let is_telling =
-                |result: &TableResult| differs(result) || (result.verdict == Verdict::Incomplete && !is_unread(result));
-            listed.sort_by_key(|result| (!is_telling(result), !differs(result)));
+            let is_telling = |result: &TableResult| {
+                kind.is_faulty(result) || (kind.standing(result).1 == Grade::Unchecked && !is_unread(result))
+            };
+            listed.sort_by_key(|result| (!is_telling(result), !kind.is_faulty(result)));
             let telling = listed.partition_point(|result| is_telling(result));
             unlisted = listed.split_off(telling.min(GLANCE_RESULTS));
         }
-        let several_schemas = report.results.iter().any(|result| result.schema != report.results[0].schema);
-        Self { report, detail, several_schemas, listed, unlisted }
+        Self { report, detail, kind, name: Box::new(report.table_namer()), listed, unlisted }
     }
 
     fn name(&self, result: &TableResult) -> String {
-        if self.several_schemas { format!("{}.{}", result.schema, result.table) } else { result.table.clone() }
+        (self.name)(result)
     }
 
     fn some_of(&self, items: &[String]) -> String {
@@ -138,43 +140,59 @@ impl<'a> Summary<'a> {
     }
 
     fn results(&self) -> String {
-        let titles = ["table", "target", "verdict", "source rows", "target rows", "missing", "extra", "changed"];
-        let mut rows = vec![text::header(&titles)];
+        let (kind, only_counted) = (self.kind, self.report.scope == Scope::Counts);
+        let figures = [kind.rows(Counts::default()), kind.found(Counts::default())].concat();
+        let titles = ["table", kind.lane(), "verdict"].into_iter().chain(figures.iter().map(|(title, _)| *title));
+        let mut rows = vec![text::header(&Vec::from_iter(titles))];
         for result in &self.listed {
-            let Counts { source_rows, target_rows, missing, extra, changed, .. } = result.counts;
-            let name = printable(&self.name(result)).into_owned();
-            let mut row = vec![name, result.target.clone(), text::verdict(result.verdict).to_string()];
+            let [name, lane] = [&self.name(result), &result.target].map(|text| printable(text).into_owned());
+            let mut row = vec![name, lane, self.standing(result)];
             // Zeros would read as a finding where nothing was read.
-            let cell = |n| if is_unread(result) { "-".into() } else { number(n) };
-            row.extend([source_rows, target_rows].map(cell));
+            let cell = |(_, n)| if is_unread(result) { "-".into() } else { number(n) };
+            row.extend(kind.rows(result.counts).into_iter().map(cell));
             row.extend(
-                [missing, extra, changed]
-                    .map(|n| if self.report.scope == Scope::Counts { "-".into() } else { cell(n) }),
+                kind.found(result.counts).into_iter().map(|it| if only_counted { "-".into() } else { cell(it) }),
             );
             rows.push(row);
         }
-        let alignments = [Left, Left, Left, Right, Right, Right, Right, Right];
+        let alignments = [vec![Left; 3], vec![Right; figures.len()]].concat();
         let mut lines = if self.listed.is_empty() { String::new() } else { text::table(&rows, &alignments) };
-        for target in self.report.databases.iter().skip(1).map(|database| &database.label) {
-            for verdict in
-                [Verdict::Different, Verdict::Incomplete, Verdict::Rechecked, Verdict::CountsEqual, Verdict::Equal]
-            {
-                let alike = |result: &&&TableResult| result.target == *target && result.verdict == verdict;
-                let tables = self.unlisted.iter().filter(alike).count() as u64;
-                let rows = self.unlisted.iter().filter(alike).map(|result| result.counts.source_rows).sum();
-                if tables > 0 {
-                    let noun = if self.listed.iter().any(|result| alike(&result)) { "more table" } else { "table" };
-                    let (tables, verdict, rows) = (count(tables, noun), text::verdict(verdict), count(rows, "row"));
-                    let how = if self.report.scope == Scope::Counts { "counted" } else { "read" };
-                    lines += &format!("{target}: {tables} {verdict} ({rows} {how})\n");
+
+        let mut alike = BTreeMap::<_, (u64, u64)>::new();
+        for result in &self.unlisted {
+            let place = self.report.databases.iter().position(|database| database.label == result.target);
+            let order = [Grade::Bad, Grade::Unchecked].iter().position(|grade| *grade == kind.standing(result).1);
+            let group = (place, order.unwrap_or(usize::MAX), self.standing(result));
+            let (tables, rows) = alike.entry(group).or_default();
+            (*tables, *rows) = (*tables + 1, *rows + kind.rows(result.counts)[0].1);
+        }
+        for ((place, _, standing), (results, rows)) in alike {
+            let label = place.map(|place| &self.report.databases[place].label);
+            let has_twin =
+                |it: &&TableResult| label.is_none_or(|label| *label == it.target) && self.standing(it) == standing;
+            let more = if self.listed.iter().any(has_twin) { "more " } else { "" };
+            lines += &match label {
+                Some(label) => {
+                    let (tables, how) =
+                        (count(results, &format!("{more}table")), if only_counted { "counted" } else { "read" });
+                    format!("{label}: {tables} {standing} ({} {how})\n", count(rows, "row"))
                 }
-            }
+                None => format!("{}: {standing}\n", count(results, &format!("{more}result"))),
+            };
         }
         lines
     }
 
+    fn standing(&self, result: &TableResult) -> String {
+        match result.verdict {
+            Verdict::CountsEqual => text::verdict(result.verdict),
+            _ => text::graded(self.kind.standing(result)),
+        }
+        .to_string()
+    }
+
     fn results_with_notes(&self) -> Vec<&'a TableResult> {
-        let has_notes = |result: &&TableResult| differs(result) || !result.structure.is_empty();
+        let has_notes = |result: &&TableResult| self.kind.is_faulty(result) || !result.structure.is_empty();
         let results = self.listed.iter().chain(&self.unlisted).copied();
         results.filter(has_notes).take(self.detail.limit(GLANCE_NOTES)).collect()
     }
@@ -217,7 +235,8 @@ impl<'a> Summary<'a> {
         }
         fields.extend(report.time_zone.as_deref().map(|zone| ("time zone", printable(zone).into_owned())));
         if report.results.iter().any(|result| result.source_written) {
-            fields.push(("source", "written to while it was read".to_owned()));
+            let whose = if self.kind == JobKind::Vote { "a node" } else { "source" };
+            fields.push((whose, "written to while it was read".to_owned()));
         }
         if !report.tolerated.is_empty() {
             let rows = count(report.results.iter().map(|result| result.counts.tolerated).sum(), "row");
@@ -242,7 +261,7 @@ impl<'a> Summary<'a> {
     /// Each cause once, with the tables that it struck. A cancelled job's state speaks for itself.
     fn errors(&self) -> Vec<Error> {
         let mut causes: Vec<(&Error, &str, Vec<String>)> = Vec::new();
-        for result in &self.report.results {
+        for result in self.report.results.iter() {
             let Some(error) = &result.error else { continue };
             match causes.iter_mut().find(|(cause, target, _)| *cause == error && *target == result.target) {
                 Some((_, _, tables)) => tables.push(self.name(result)),
@@ -269,48 +288,11 @@ impl<'a> Summary<'a> {
 
     fn verdict(&self) -> String {
         let report = self.report;
-        let tables = |chosen: &dyn Fn(&TableResult) -> bool| {
-            let results = report.results.iter().filter(|result| chosen(result));
-            results.map(|result| (&result.schema, &result.table)).collect::<HashSet<_>>().len() as u64
-        };
-        let all = tables(&|_| true);
-        let share =
-            |some| if all == 1 { count(1, "table") } else { format!("{} of {}", number(some), count(all, "table")) };
-
-        let mut findings = Vec::new();
-        if report.state != JobState::Finished {
-            findings.push(format!("{} with {}", jobs::state(report.state), text::shards(report.shards)));
-        } else if report.verdict == Verdict::Incomplete {
-            findings
-                .push(format!("{} not fully checked", share(tables(&|result| result.verdict == Verdict::Incomplete))));
-        }
-        if matches!(report.verdict, Verdict::Equal | Verdict::CountsEqual) {
-            let first_target = report.results.iter().filter(|result| result.target == report.results[0].target);
-            let rows = count(first_target.map(|result| result.counts.source_rows).sum(), "row");
-            findings.push(format!("{rows} in {}", count(all, "table")));
-        } else if report.verdict == Verdict::Rechecked {
-            findings.push("no difference is left".to_owned());
-        } else if report.scope == Scope::Counts && report.results.iter().any(differs) {
-            findings.push(share(tables(&differs)));
-        } else if report.results.iter().any(differs) {
-            let structure = report.results.iter().flat_map(|result| &result.structure);
-            let differences = self.row_differences() + structure.filter(|note| note.is_difference).count() as u64;
-            findings.push(format!("{} in {}", count(differences, "difference"), share(tables(&differs))));
-        }
-        if report.verdict == Verdict::Different && !report.results.iter().any(differs) {
-            findings.push(format!("{} only in a target", count(report.target_only_tables.len() as u64, "table")));
-        }
-        let scope = match report.scope {
-            Scope::Full => "",
-            Scope::Counts => "; only row counts were compared, not the rows",
-            Scope::Filtered => ", within the filter",
-            Scope::Recheck => "; only the keys that had differed were read",
-        };
         let time = report.started.zip(report.finished).map_or(String::new(), |(started, finished)| {
             format!(", {:.2} s", finished.duration_since(started).as_secs_f64())
         });
         let job = style(format!("(job {}{time})", report.job)).dim();
-        format!("{}: {}{scope} {job}\n", text::verdict(report.verdict).bold(), findings.join("; "))
+        format!("{}: {} {job}\n", text::verdict(report.verdict).bold(), printable(&report.headline()))
     }
 
     fn is_cut_short(&self) -> bool {
@@ -342,21 +324,17 @@ impl<'a> Summary<'a> {
 
 /// A rerun keeps the job's flags, so it cannot mend a wrong one.
 fn may_finish_on_rerun(result: &TableResult) -> bool {
-    result.verdict == Verdict::Incomplete && result.error.as_ref().is_none_or(|error| error.code != Code::Invalid)
+    result.error.as_ref().is_some_and(|error| error.code != Code::Invalid)
 }
 
 fn is_unread(result: &TableResult) -> bool {
-    result.verdict >= Verdict::Different && result.counts == Counts::default()
-}
-
-fn differs(result: &TableResult) -> bool {
-    result.verdict == Verdict::Different
-        || result.counts.differences() > 0
-        || result.structure.iter().any(|note| note.is_difference)
+    result.verdict.grade() != Grade::Good && result.counts == Counts::default()
 }
 
 #[cfg(test)]
 mod tests {
+    use rowcall_common::report::Results;
+
     use super::*;
     use crate::follow::report_of_failure;
 
@@ -374,10 +352,11 @@ mod tests {
             read_from: None,
             read_until: None,
             source_written: false,
+            outvoted: false,
             error: Some(code.error(n)),
         };
         Report {
-            results: (0..500).map(result).collect(),
+            results: Results { kind: JobKind::Compare, lanes: (0..500).map(result).collect() },
             error: None,
             ..report_of_failure(String::new(), code.error(""))
         }

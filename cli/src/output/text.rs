@@ -3,8 +3,8 @@
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use rowcall_common::report::{ShardCounts, Verdict};
-pub use rowcall_common::text::{count, number, printable};
+use rowcall_common::report::{Grade, Verdict};
+pub use rowcall_common::text::{count, number, printable, word};
 
 /// Such as "a, b and 3 more".
 pub fn some_of(items: &[String], limit: usize) -> String {
@@ -19,19 +19,16 @@ pub fn local_time(time: Timestamp) -> String {
     TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-pub fn verdict(verdict: Verdict) -> StyledObject<&'static str> {
-    match verdict {
-        Verdict::Equal => style("equal").green(),
-        Verdict::Rechecked => style("rechecked").green(),
-        Verdict::CountsEqual => style("counts-equal").cyan(),
-        Verdict::Different => style("different").red(),
-        Verdict::Incomplete => style("incomplete").yellow(),
-    }
+pub fn verdict(verdict: Verdict) -> StyledObject<String> {
+    if verdict == Verdict::CountsEqual { style(word(verdict)).cyan() } else { graded((word(verdict), verdict.grade())) }
 }
 
-pub fn shards(ShardCounts { total, done, failed, .. }: ShardCounts) -> String {
-    let failures = if failed > 0 { format!(", {} failed", number(failed)) } else { String::new() };
-    format!("{} of {} done{failures}", number(done), count(total, "shard"))
+pub fn graded((word, grade): (String, Grade)) -> StyledObject<String> {
+    match grade {
+        Grade::Good => style(word).green(),
+        Grade::Bad => style(word).red(),
+        Grade::Unchecked => style(word).yellow(),
+    }
 }
 
 /// Lines of aligned cells. Columns past the end of `alignments` go left.

@@ -1,25 +1,26 @@
-//! A key on which a target did not match the source, while a write may still be on its way.
+//! A key on which sides did not match, while a write may still be on its way.
 
 use jiff::Timestamp;
 
 use super::{Group, Judge, Judgement};
-use crate::row::{push_cell, take_cell};
+use crate::row::{cell_at, push_cell, take_cell};
+use crate::spec::Side;
 use crate::{Code, Result};
 
-/// Of a busy key, the latest this many.
+/// Of a busy key, the latest this many on each side.
 const VERSIONS_KEPT: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Doubt {
     pub key_cells: Vec<u8>,
-    /// Whether the cells are in a target's kinds, not the source's.
-    pub spelt_by_target: bool,
+    /// The side in whose kinds the cells are.
+    pub speller: Side,
     /// How many source rows of the key its shard counted. `None` if no scan has read it.
     pub scanned_rows: Option<u64>,
     /// When it was first looked up.
     pub since: Option<Timestamp>,
-    /// All the rows that the source had for the key, each time that they were seen to change.
-    pub versions: Vec<Group>,
+    /// All the rows that the source, or each node, had for the key, each time that they were seen to change.
+    pub versions: Vec<(Side, Group)>,
 }
 
 pub enum Ruling {
@@ -32,12 +33,18 @@ pub enum Ruling {
 
 impl Doubt {
     /// Rules on a fresh reading of both sides. Without `may_wait` it is the last.
-    pub fn rule(&self, judge: &Judge, source: &Group, target: &Group, may_wait: bool) -> Result<Ruling> {
+    pub fn rule(
+        &self,
+        judge: &Judge,
+        (side, source): (Side, &Group),
+        target: &Group,
+        may_wait: bool,
+    ) -> Result<Ruling> {
         let judgement = judge.judge(source, target)?;
         if judgement.findings.is_empty() {
             return Ok(Ruling::Final(judgement));
         }
-        let mut earlier = self.versions.iter().filter(|version| *version != source).peekable();
+        let mut earlier = self.versions_of(side).filter(|version| *version != source).peekable();
         let held_still = earlier.peek().is_none();
         for version in earlier {
             let judgement = judge.judge(version, target)?;
@@ -47,7 +54,7 @@ impl Doubt {
         }
         Ok(if may_wait {
             Ruling::Wait
-        } else if held_still || self.differs_in_what_held_still(judge, source, target)? {
+        } else if held_still || self.differs_in_what_held_still(judge, (side, source), target)? {
             Ruling::Final(judgement)
         } else {
             Ruling::Unsettled
@@ -55,8 +62,13 @@ impl Doubt {
     }
 
     /// Being busy in one column excuses neither a difference in another, nor a row that was missing throughout.
-    fn differs_in_what_held_still(&self, judge: &Judge, source: &Group, target: &Group) -> Result<bool> {
-        let mut versions = self.versions.iter().chain([source]);
+    fn differs_in_what_held_still(
+        &self,
+        judge: &Judge,
+        (side, source): (Side, &Group),
+        target: &Group,
+    ) -> Result<bool> {
+        let mut versions = self.versions_of(side).chain([source]);
         if target.is_empty() {
             return Ok(versions.all(|version| !version.is_empty()));
         }
@@ -65,31 +77,36 @@ impl Doubt {
         }
         let mut found = false;
         judge.changed_columns(source.row(0), target.row(0), |place, cell, _, _| {
-            let is_same = |version: &Group| {
-                let mut row = version.row(0);
-                (0..=place).map(|_| take_cell(&mut row)).last() == Some(Ok(cell))
-            };
-            found |= self.versions.iter().all(is_same);
+            let is_same = |version: &Group| cell_at(version.row(0), place) == Ok(cell);
+            found |= self.versions_of(side).all(is_same);
             Ok(())
         })?;
         Ok(found)
     }
 
-    pub fn add_version(&mut self, source: &Group) {
-        if self.versions.last() != Some(source) {
-            self.versions.drain(..self.versions.len().saturating_sub(VERSIONS_KEPT - 1));
-            self.versions.push(source.clone());
+    pub(super) fn versions_of(&self, side: Side) -> impl Iterator<Item = &Group> {
+        self.versions.iter().filter(move |(holder, _)| *holder == side).map(|(_, rows)| rows)
+    }
+
+    pub fn add_version(&mut self, side: Side, rows: &Group) {
+        if self.versions_of(side).last() == Some(rows) {
+            return;
         }
+        if self.versions_of(side).count() >= VERSIONS_KEPT {
+            self.versions.extract_if(.., |(holder, _)| *holder == side).next();
+        }
+        self.versions.push((side, rows.clone()));
     }
 
     pub fn encode(&self, bytes: &mut Vec<u8>) {
-        bytes.extend([u8::from(self.spelt_by_target), self.versions.len() as u8]);
+        bytes.push(self.speller as u8);
+        bytes.extend((self.versions.len() as u16).to_be_bytes());
         push_cell(bytes, Some(&self.key_cells));
         for number in [self.scanned_rows.map(|rows| rows as i64), self.since.map(|since| since.as_microsecond())] {
             push_cell(bytes, number.map(i64::to_be_bytes).as_ref().map(|number| &number[..]));
         }
-        for version in &self.versions {
-            let mut rows = Vec::new();
+        for (side, version) in &self.versions {
+            let mut rows = vec![*side as u8];
             version.encode(&mut rows);
             push_cell(bytes, Some(&rows));
         }
@@ -97,19 +114,22 @@ impl Doubt {
 
     /// Takes one doubt off `bytes`.
     pub fn decode(bytes: &mut &[u8]) -> Result<Self> {
-        let (&[spelt_by_target, versions], rest) =
-            bytes.split_first_chunk().ok_or_else(|| Code::Internal.error("a doubt is cut short"))?;
+        let cut_short = || Code::Internal.error("a doubt is cut short");
+        let (&[speller, versions @ ..], rest) = bytes.split_first_chunk::<3>().ok_or_else(cut_short)?;
         *bytes = rest;
         let key_cells = take_cell(bytes)?.unwrap_or_default().to_vec();
         let mut number = || Ok(take_cell(bytes)?.and_then(|cell| cell.try_into().ok()).map(i64::from_be_bytes));
         let (scanned_rows, since) = (number()?, number()?);
         Ok(Self {
             key_cells,
-            spelt_by_target: spelt_by_target == 1,
+            speller: speller.into(),
             scanned_rows: scanned_rows.map(|rows| rows as u64),
             since: since.and_then(|since| Timestamp::from_microsecond(since).ok()),
-            versions: (0..versions)
-                .map(|_| Group::decode(take_cell(bytes)?.unwrap_or_default()))
+            versions: (0..u16::from_be_bytes(versions))
+                .map(|_| {
+                    let (side, rows) = take_cell(bytes)?.and_then(<[u8]>::split_first).ok_or_else(cut_short)?;
+                    Ok((Side::from(*side), Group::decode(rows)?))
+                })
                 .collect::<Result<_>>()?,
         })
     }
@@ -137,12 +157,12 @@ mod tests {
     fn last_ruling(versions: &[Row], source: Row, target: Row) -> &'static str {
         let kinds = [Kind::Int, Kind::Int];
         let judge = Judge::new(&kinds, &kinds, &[ColumnTolerances::default(); 2], &TimeZone::UTC);
-        let versions = versions.iter().copied().map(group).collect();
+        let versions = versions.iter().map(|row| (0, group(*row))).collect();
         let doubt = Doubt { versions, scanned_rows: Some(1), since: Some(Timestamp::UNIX_EPOCH), ..Doubt::default() };
         let mut bytes = Vec::new();
         doubt.encode(&mut bytes);
         assert_eq!(Doubt::decode(&mut &bytes[..]).unwrap(), doubt);
-        match doubt.rule(&judge, &group(source), &group(target), false).unwrap() {
+        match doubt.rule(&judge, (0, &group(source)), &group(target), false).unwrap() {
             Ruling::Final(judgement) if judgement.findings.is_empty() => "equal",
             Ruling::Final(_) => "different",
             Ruling::Wait => "wait",

@@ -6,7 +6,7 @@ const MAX_ROWS: usize = 1_000;
 const MAX_BYTES: usize = 16 << 20;
 
 /// One side's rows of one key. Identical neighbours are held once, with their number.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Group {
     rows: RowBatch,
     copies: Vec<u64>,

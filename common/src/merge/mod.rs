@@ -12,10 +12,12 @@ mod group;
 mod judge;
 #[cfg(test)]
 mod tests;
+mod vote;
 
 pub use doubt::{Doubt, Ruling};
 pub use group::Group;
 pub use judge::{Finding, Judge, Judgement};
+pub use vote::{Ballot, Count, Decision, Panel};
 
 use crate::row::RowBatch;
 use crate::value::KeyCodec;

@@ -73,7 +73,29 @@ impl Layout {
     }
 }
 
+impl Pairing {
+    /// Gives pairings of the same columns one kind for each key column, in which they can all be merged.
+    pub fn unite(pairings: &mut [Self]) {
+        let Some(first) = pairings.first() else { return };
+        let kind_at = |place: usize| {
+            let kinds = pairings.iter().map(|pairing| &pairing.columns[place].kind);
+            let common = kinds.fold(first.columns[place].kind.clone(), |common, kind| common.common(kind));
+            key_kind(&common, &common)
+        };
+        let kinds: Vec<_> = (0..first.layout.key_len()).map(kind_at).collect();
+        pairings.iter_mut().for_each(|pairing| pairing.layout.key_kinds.clone_from(&kinds));
+    }
+}
+
 impl<'a> SourceColumns<'a> {
+    pub fn key(&self) -> &[&'a Column] {
+        &self.key
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &'a Column> {
+        self.key.iter().chain(&self.others).copied()
+    }
+
     /// Names in `--columns` and `--ignore` need not be in this table, as a job may have many.
     pub fn choose(table: &'a Table, spec: &JobSpec) -> Result<Self> {
         let present = |wanted: &[String]| -> Result<Vec<&Column>> {

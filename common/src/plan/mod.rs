@@ -18,8 +18,9 @@ pub use layout::{Layout, Pairing, SourceColumns};
 pub use preview::{Preview, TablePreview};
 pub use sharding::Sharding;
 
+use crate::merge::{Judge, Panel};
 use crate::schema::{Column, DigestOffer, Index, Order, Server, Table};
-use crate::spec::{DEFAULT_STALL_TIMEOUT, JobSpec, Method, SOURCE, ShardBy, Side};
+use crate::spec::{DEFAULT_STALL_TIMEOUT, JobSpec, Method, SOURCE, ShardBy, Side, Work};
 use crate::value::{ColumnTolerances, KeyCodec, KeyColumn, Kind, Tolerances};
 use crate::window::{Window, time_zone};
 use crate::{Code, Result};
@@ -39,6 +40,11 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
+    #[serde(default)]
+    pub purpose: Purpose,
+    /// The side whose rows cut the shards: the source, or a vote's largest node.
+    #[serde(default)]
+    pub lead: Side,
     pub layout: Layout,
     pub sharding: Sharding,
     pub sides: BTreeMap<Side, SidePlan>,
@@ -64,6 +70,16 @@ pub struct Plan {
     pub stall_timeout: Duration,
     /// For each side of one shard.
     pub rows_per_second: Option<u64>,
+}
+
+/// What a worker does with a shard, and what it needs for only that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    #[default]
+    Compare,
+    /// With the labels of all configured nodes, whether or not they can vote.
+    Vote(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +115,7 @@ pub struct Member<'a> {
 }
 
 impl Plan {
-    /// Plans for `members`, the source first, which share a layout. `sharding` must suit them all.
+    /// Plans for `members`, the lead first, which share a layout. `sharding` must suit them all.
     pub fn new(spec: &JobSpec, clock: &Clock, members: &[Member], sharding: Sharding) -> Result<Self> {
         let source = members[0];
         let layout = source.pairing.layout.clone();
@@ -117,6 +133,11 @@ impl Plan {
             && members.iter().all(|member| member.sorts_like_the_merge(&layout));
         let sides = members.iter().map(|member| (member.side, member.side_plan(members, &sharding))).collect();
         Ok(Self {
+            purpose: match spec.work {
+                Work::Compare => Purpose::Compare,
+                Work::Vote(_) => Purpose::Vote(spec.databases.iter().map(|node| node.label.clone()).collect()),
+            },
+            lead: source.side,
             time_zone: zone_for(clock, members)?,
             layout,
             sharding,
@@ -141,8 +162,40 @@ impl Plan {
         })
     }
 
+    pub fn led_by(self, lead: Side) -> Self {
+        Self { lead, ..self }
+    }
+
+    /// For the store: a repair also needs the sides that only an earlier run read.
+    pub fn with_sides_of(self, earlier: Self) -> Self {
+        Self { sides: earlier.sides.into_iter().chain(self.sides).collect(), ..self }
+    }
+
+    /// The lead's.
     pub fn source(&self) -> &SidePlan {
-        &self.sides[&SOURCE]
+        &self.sides[&self.lead]
+    }
+
+    /// Whether a shard's lanes stand or fall together, since each one's answer rests on all the others.
+    pub fn lanes_are_joint(&self) -> bool {
+        matches!(self.purpose, Purpose::Vote(_))
+    }
+
+    pub fn judge(&self, source: Side, target: Side) -> Result<Judge> {
+        Ok(Judge::new(&self.sides[&source].kinds(), &self.sides[&target].kinds(), &self.tolerances, &self.zone()?))
+    }
+
+    /// Of a vote's nodes.
+    pub fn panel(&self) -> Result<Panel> {
+        let nodes = if let Purpose::Vote(labels) = &self.purpose { labels.len() } else { self.sides.len() };
+        let kinds = self.sides.iter().map(|(side, own)| (*side, own.kinds()));
+        Ok(Panel::new(nodes, kinds, &self.tolerances, &self.zone()?))
+    }
+
+    /// The columns of a side's key, which may have been read under an earlier plan.
+    pub fn key_columns(&self, side: Side) -> Result<&[Column]> {
+        let gone = || Code::Conflict.error("a node that held one of these keys cannot be read now; vote again");
+        Ok(&self.sides.get(&side).ok_or_else(gone)?.columns[..self.layout.key_len()])
     }
 
     /// The size of the shard that follows this many rows.
@@ -199,19 +252,25 @@ impl Plan {
 
     /// The kinds of the source's key cells, and of this target's.
     pub fn key_kinds(&self, target: Side) -> [Vec<Kind>; 2] {
-        [SOURCE, target].map(|side| {
+        [if self.lanes_are_joint() { target } else { SOURCE }, target].map(|side| {
             self.sides[&side].columns[..self.layout.key_len()].iter().map(|column| column.kind.clone()).collect()
         })
     }
 
     pub fn key_codec(&self, side: Side) -> Result<KeyCodec> {
-        let columns = self.sides[&side].columns.iter().zip(&self.layout.key_kinds).zip(&self.tolerances);
+        let columns = self.key_columns(side)?.iter().zip(&self.layout.key_kinds).zip(&self.tolerances);
         let columns = columns.map(|((column, common), tolerances)| KeyColumn {
             kind: column.kind.clone(),
             common: common.clone(),
             tolerances: *tolerances,
         });
         Ok(KeyCodec::new(columns.collect(), self.zone()?))
+    }
+}
+
+impl SidePlan {
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.columns.iter().map(|column| column.kind.clone()).collect()
     }
 }
 

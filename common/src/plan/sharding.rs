@@ -42,7 +42,7 @@ impl Sharding {
     pub fn suits(&self, spec: &JobSpec, members: &[Member]) -> bool {
         let source = members[0];
         let Some(source_columns) = self.columns_of(&source) else { return false };
-        let bounded = spec.window.as_ref().is_some_and(|window| window.from.is_some() || window.to.is_some());
+        let bounded = spec.is_bounded_in_time();
         let nulls_have_a_home =
             (self.has_null_shard && self.columns.len() == 1) || (self.by == ShardBy::Time && bounded);
         // Nothing brings a keyless table's rows back together, so equal rows must meet in one shard.

@@ -11,21 +11,23 @@ use crate::spec::{FailOn, JobSpec, Method, ShardBy};
 /// Everything that is noted of one target's table.
 pub fn notes(spec: &JobSpec, source: Member, target: Member, sequences: &[Sequence]) -> Vec<StructureNote> {
     let mut notes = target.pairing.structure.clone();
+    let roles @ [the_source, the_target] = roles(spec, source, target);
     let mut note = |kind, message| notes.push(StructureNote { kind, message, is_difference: false });
     for ((own, own_type), (theirs, their_type)) in typed(source).zip(typed(target)) {
         if !own_type.is_like(&their_type) {
-            note(StructureKind::ColumnType, type_message(own, theirs, their_type.is_narrower_than(&own_type)));
+            note(StructureKind::ColumnType, type_message(roles, own, theirs, their_type.is_narrower_than(&own_type)));
         }
         if own.nullable != theirs.nullable {
-            let side = if own.nullable { "target" } else { "source" };
-            note(StructureKind::Nullability, format!("{} is NOT NULL only in the {side}", own.name));
+            let side = if own.nullable { the_target } else { the_source };
+            note(StructureKind::Nullability, format!("{} is NOT NULL only in {side}", own.name));
         }
     }
     let (own_keys, their_keys) = (keys(source), keys(target));
-    for (side, keys) in [("source", own_keys.difference(&their_keys)), ("target", their_keys.difference(&own_keys))] {
+    for (side, keys) in [(the_source, own_keys.difference(&their_keys)), (the_target, their_keys.difference(&own_keys))]
+    {
         for (what, columns) in keys {
             let columns = Vec::from_iter(columns.iter().copied()).join(", ");
-            note(StructureKind::Key, format!("only the {side} has a {what} on ({columns})"));
+            note(StructureKind::Key, format!("only {side} has a {what} on ({columns})"));
         }
     }
     for Sequence { title, column, standing, .. } in sequences {
@@ -34,7 +36,7 @@ pub fn notes(spec: &JobSpec, source: Member, target: Member, sequences: &[Sequen
                 if (*descends && next >= furthest) || (!descends && next <= furthest) =>
             {
                 let message = format!("{title} lags behind {column}");
-                let values = format!(": it gives {next} next, and the target already holds {furthest}");
+                let values = format!(": it gives {next} next, and {the_target} already holds {furthest}");
                 note(StructureKind::LaggingSequence, if spec.no_values { message } else { message + &values });
             }
             Ok(_) => {}
@@ -64,23 +66,23 @@ pub fn hints(spec: &JobSpec, plan: &Plan) -> Vec<String> {
 }
 
 /// What is worth knowing before a run, beside [`notes`] and [`hints`].
-pub fn warnings(plan: &Plan, source: Member, target: Member) -> Vec<String> {
-    let mut warnings = Vec::new();
+pub fn warnings(spec: &JobSpec, plan: &Plan, source: Member, target: Member) -> Vec<String> {
+    let (mut warnings, roles) = (Vec::new(), roles(spec, source, target));
     for ((own, own_type), (theirs, their_type)) in typed(source).zip(typed(target)) {
         if own_type.is_like(&their_type) && their_type.is_narrower_than(&own_type) {
-            warnings.push(type_message(own, theirs, true));
+            warnings.push(type_message(roles, own, theirs, true));
         }
     }
     if plan.layout.keyless {
         warnings.push("no key, so a changed row shows as one missing and one extra; name one if there is one".into());
     }
-    for (side, member) in [("source", source), ("target", target)] {
+    for (side, member) in roles.into_iter().zip([source, target]) {
         if !plan.layout.keyless && !member.key().iter().any(|column| member.table.has_index_on(&column.name)) {
             let key = plan.layout.key().join(", ");
-            warnings.push(format!("the {side} has no index on the key ({key}), so the table is one shard"));
+            warnings.push(format!("{side} has no index on the key ({key}), so the table is one shard"));
         }
         if let Some(column) = member.pairing.window_column.as_ref().filter(|it| !member.table.has_index_on(&it.name)) {
-            warnings.push(format!("the {side} has no index on {}, so the window scans the table", column.name));
+            warnings.push(format!("{side} has no index on {}, so the window scans the table", column.name));
         }
     }
     warnings
@@ -90,9 +92,17 @@ fn typed<'a>(member: Member<'a>) -> impl Iterator<Item = (&'a Column, Type<'a>)>
     member.pairing.columns.iter().map(move |column| (column, Type::of(column, member.server.is_mysql())))
 }
 
-fn type_message(own: &Column, theirs: &Column, is_narrower: bool) -> String {
+/// What a sentence calls the two.
+fn roles<'a>(spec: &'a JobSpec, source: Member, target: Member) -> [&'a str; 2] {
+    match spec.vote() {
+        Some(_) => [source.side, target.side].map(|side| spec.databases[side].label.as_str()),
+        None => ["the source", "the target"],
+    }
+}
+
+fn type_message([source, target]: [&str; 2], own: &Column, theirs: &Column, is_narrower: bool) -> String {
     let narrower = if is_narrower { ", which is narrower" } else { "" };
-    format!("{} is {} in the source and {} in the target{narrower}", own.name, own.declared_type, theirs.declared_type)
+    format!("{} is {} in {source} and {} in {target}{narrower}", own.name, own.declared_type, theirs.declared_type)
 }
 
 /// With their columns as the source names them.

@@ -16,7 +16,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-pub(crate) use notice::{Notice, name_of};
+pub(crate) use notice::Notice;
 use policy::Failure;
 pub(crate) use policy::GIVE_UP_AFTER;
 use rowcall_common::alert::{Delivery, DeliveryState};

@@ -1,10 +1,9 @@
 //! What an alert says. It holds names, counts and codes, and never a row's value.
 
 use jiff::Timestamp;
-use rowcall_common::Error;
 use rowcall_common::alert::Event;
-use rowcall_common::report::{Grade, Report};
-use rowcall_common::text::{count, number, printable};
+use rowcall_common::report::Report;
+use rowcall_common::text::{number, printable, word};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +14,7 @@ const LONGEST_LINE: usize = 300;
 /// field that is added later.
 const VALUE_FREE: &str = "job state verdict scope label time_zone from to started finished read_from read_until code \
                           sqlstate schema table target key column kind ignored tolerated schemas_not_compared \
-                          target_only_tables node outliers rule severity";
+                          target_only_tables node outliers unread rule severity type";
 
 /// Made when the run ends, since a rerun changes the report.
 #[derive(Serialize, Deserialize)]
@@ -34,10 +33,10 @@ pub(crate) struct Notice {
 
 impl Notice {
     pub(crate) fn new(name: &str, run: i64, event: Event, report: &Report, ended: Timestamp) -> Self {
-        let verdict = name_of(report.verdict);
+        let verdict = word(report.verdict);
         let outcome = if event == Event::Recovery { format!("recovered, now {verdict}") } else { verdict };
-        let (headline, findings) = describe(report);
-        let failure = report.error.as_ref().map(|error| format!("The job failed with {}.", codes(error)));
+        let (headline, findings) = (report.headline(), report.findings());
+        let failure = report.error.as_ref().map(|error| format!("The job failed with {}.", error.codes()));
         let window = report.window.as_ref().map(|window| {
             let [from, to] = [&window.from, &window.to].map(|end| end.as_deref().unwrap_or("any time"));
             format!("Window on {}: from {from} to {to}", window.column)
@@ -90,38 +89,6 @@ impl Notice {
         lines.push(format!("Ended {ended}. For the details: rowcall job report {}", self.job));
         lines.join("\n")
     }
-}
-
-/// A headline, and a line for each result that is not good. Nothing else here reads the results.
-fn describe(report: &Report) -> (String, Vec<String>) {
-    let mut findings = Vec::new();
-    for result in report.results.iter().filter(|result| result.verdict.grade() != Grade::Good) {
-        let counts = &result.counts;
-        let mut parts = vec![name_of(result.verdict)];
-        let kinds = [(counts.missing, "missing"), (counts.extra, "extra"), (counts.changed, "changed")];
-        parts
-            .extend(kinds.iter().filter(|(rows, _)| *rows > 0).map(|(rows, kind)| format!("{} {kind}", number(*rows))));
-        if counts.differences() == 0 && counts.source_rows != counts.target_rows {
-            parts.push(format!("{} against {}", count(counts.source_rows, "row"), number(counts.target_rows)));
-        }
-        parts.extend(result.structure.iter().filter(|note| note.is_difference).map(|note| name_of(note.kind)));
-        parts.extend(result.error.iter().map(codes));
-        parts.dedup();
-        findings.push(format!("{}.{} on {}: {}", result.schema, result.table, result.target, parts.join(", ")));
-    }
-    let differences = count(report.results.iter().map(|result| result.counts.differences()).sum(), "differing row");
-    let (all, bad) = (report.results.len() as u64, findings.len() as u64);
-    (format!("{} of {} good; {differences}.", number(all - bad), count(all, "result")), findings)
-}
-
-fn codes(error: &Error) -> String {
-    let sqlstate = error.sqlstate.as_ref().map(|state| format!(" (SQLSTATE {state})"));
-    format!("the error code {}{}", name_of(error.code), sqlstate.unwrap_or_default())
-}
-
-/// A variant's name, as JSON has it.
-pub(crate) fn name_of(variant: impl Serialize) -> String {
-    json!(variant).as_str().unwrap_or_default().to_owned()
 }
 
 fn line(text: &str) -> String {

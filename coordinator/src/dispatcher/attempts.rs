@@ -99,7 +99,7 @@ impl Dispatcher {
         let plan = run.plans.get_mut(&work.plan).ok_or_else(|| Code::Internal.error("a shard has no plan"))?;
         let only_doubts = work.is_settling || run.spec.recheck_of.is_some();
         let pass = if only_doubts { Pass::Doubts } else { plan.strategy.next_pass(&shard) };
-        let task = Task { pass, shard, targets: work.targets.to_vec(), stalls };
+        let task = Task { pass, shard, lanes: work.targets.to_vec(), stalls };
         let order = RunShard {
             slot: place.1,
             doubts,
@@ -125,7 +125,7 @@ impl Dispatcher {
         let work = work.clone();
         let unreadable = |error| Err(Code::Internal.error(format!("a worker's outcome is unreadable: {error}")));
         let outcome: Result<Outcome> = serde_json::from_slice(&ended.outcome).unwrap_or_else(unreadable);
-        let error_of = |side: Side| match outcome.as_ref().map(|outcome| outcome.targets.get(&side)) {
+        let error_of = |side: Side| match outcome.as_ref().map(|outcome| outcome.lanes.get(&side)) {
             Ok(Some(result)) => result.as_ref().err().cloned(),
             Ok(None) => Some(Code::Internal.error("a worker left out a target")),
             Err(error) => Some(error.clone()),
@@ -141,20 +141,19 @@ impl Dispatcher {
         }
 
         let must_claim = plan.keys_straddle_shards;
+        let read = |lane: &Side| Some((*lane, outcome.lanes.get(lane)?.as_ref().ok()?));
         let mut rows = 0;
-        for (&side, tally) in outcome.targets.iter().filter(|(side, _)| work.targets.contains(side)) {
-            let Ok(tally) = tally else { continue };
-            rows = tally.counts.source_rows;
-            let Some(mut reading) = self.gather(job, &work, side, tally.clone(), &outcome)? else { continue };
-            let result = self.store.result_of(work.shard, side)?;
-            if must_claim && reading.tally.counts.differences() + reading.tally.counts.unsettled > 0 {
-                self.store.claim_differences(result, work.shard, &mut reading.tally)?;
+        for lanes in work.targets.chunks(if work.is_joint { work.targets.len() } else { 1 }) {
+            let Some(tallies) = lanes.iter().map(read).collect::<Option<Vec<_>>>() else { continue };
+            rows = tallies.iter().map(|(_, tally)| tally.counts.source_rows).fold(rows, u64::max);
+            for (result, mut reading) in self.gather(job, &work, &tallies, &outcome)? {
+                if must_claim && reading.tally.counts.differences() + reading.tally.counts.unsettled > 0 {
+                    self.store.claim_differences(result, work.shard, &mut reading.tally)?;
+                }
+                let end = UnitEnd { shard: work.shard, result, attempt: Some(ended.attempt), read: Ok(&reading) };
+                self.end_unit(job, end)?;
+                self.run(job)?.progress.differences += reading.tally.counts.differences();
             }
-            self.end_unit(
-                job,
-                UnitEnd { shard: work.shard, result, attempt: Some(ended.attempt), read: Ok(&reading) },
-            )?;
-            self.run(job)?.progress.differences += reading.tally.counts.differences();
         }
         self.run(job)?.progress.rows_read += rows;
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rowcall_common::plan::Plan;
-use rowcall_common::report::{JobState, Verdict};
+use rowcall_common::report::{JobKind, JobState, Verdict};
 use rowcall_common::shard::Shard;
 use rowcall_common::spec::{DEFAULT_MAX_CONNECTIONS, JobSpec, Side};
 use rowcall_common::{Code, Error, Result};
@@ -72,11 +72,7 @@ impl Dispatcher {
         spec.names.keys().for_each(|side| spec.databases[*side].secrets = Default::default());
         let id = self.submit(spec)?;
         // The same tables in the same places, whatever has been made since.
-        self.store.save_survey(
-            self.store.find_job(&id)?.0,
-            &earlier.survey.unwrap_or_default(),
-            earlier.spec.databases.len(),
-        )?;
+        self.store.save_survey(self.store.find_job(&id)?.0, &earlier.survey.unwrap_or_default(), &earlier.spec)?;
         Ok(id)
     }
 
@@ -85,6 +81,7 @@ impl Dispatcher {
         for (&side, name) in &spec.names {
             spec.databases[side] = self.registry().open(name, &spec.databases[side].label)?;
         }
+        spec.vote().and_then(|vote| vote.judge.as_ref()).map(|judge| self.config.judge(judge)).transpose()?;
         demand(spec).map(drop)
     }
 
@@ -264,8 +261,8 @@ impl Dispatcher {
         self.store.insert_shard(plan, number, shard)
     }
 
-    pub(crate) fn queue_shard(&mut self, job: JobKey, plan: PlanKey, shard: ShardKey, targets: Arc<[Side]>) {
-        self.scheduler.add_work(job, Work::new(shard, plan, targets));
+    pub(crate) fn queue_work(&mut self, job: JobKey, work: Work) {
+        self.scheduler.add_work(job, work);
     }
 
     pub(super) fn tick(&mut self) -> Result<()> {
@@ -330,6 +327,7 @@ fn demand(spec: &JobSpec) -> Result<Demand> {
 
 pub(super) fn title(spec: &JobSpec) -> String {
     let tables = match &spec.tables[..] {
+        [] if spec.vote().is_some_and(|vote| vote.sql.is_some()) => "a query".to_owned(),
         [] => "every table".to_owned(),
         [table] => table.name.clone(),
         [first, rest @ ..] => format!("{} and {} more", first.name, rest.len()),
@@ -337,5 +335,8 @@ pub(super) fn title(spec: &JobSpec) -> String {
     let labels: Vec<_> = spec.databases.iter().map(|database| database.label.as_str()).collect();
     let tables = spec.recheck_of.as_ref().map_or(tables, |earlier| format!("recheck of {earlier}"));
     let tables = spec.named.as_ref().map_or(tables, |named| named.name.clone());
-    format!("{tables}: {} against {}", labels[0], labels[1..].join(", "))
+    match spec.kind() {
+        JobKind::Compare => format!("{tables}: {} against {}", labels[0], labels[1..].join(", ")),
+        JobKind::Vote => format!("{tables}: vote of {}", labels.join(", ")),
+    }
 }

@@ -14,10 +14,11 @@ use crate::schedules::{Decision, Timetable, running_job};
 use crate::store::{JobKey, JobLock, JobName};
 use crate::{report, seal};
 
-/// Whoever holds it may run the named job. It is a lock in the state folder, so it binds other processes too.
+/// Whoever holds it may run the named job. For one with a schedule it is a lock in the state folder, so it binds
+/// other processes too.
 pub(super) struct Turn {
     pub name: JobName,
-    _lock: JobLock,
+    _lock: Option<JobLock>,
 }
 
 impl Dispatcher {
@@ -39,7 +40,10 @@ impl Dispatcher {
     pub(super) fn take_turn(&self, spec: &JobSpec, key: Option<JobKey>) -> Result<Option<Turn>> {
         let stored = key.map(|key| self.store.name_of(key)).transpose()?.flatten();
         let Some(name) = stored.or_else(|| self.name_for(spec)) else { return Ok(None) };
-        if let Some(lock) = self.folder.lock_named("run", &name.file, &name.name)? {
+        let is_scheduled = self.config.routine(&name).is_some_and(|routine| routine.schedule.is_some())
+            || self.store.marks(&name.file)?.contains_key(&name.name);
+        let lock = self.folder.lock_named("run", &name.file, &name.name)?;
+        if lock.is_some() || !is_scheduled {
             return Ok(Some(Turn { name, _lock: lock }));
         }
         let job = running_job(&self.store, &self.folder, &name)?.map(|job| format!(", as job {job}"));

@@ -96,7 +96,7 @@ impl Strategy {
 
     pub(super) fn learn(&mut self, outcome: &Outcome) {
         let unproven = outcome.unproven;
-        let rows = outcome.targets.values().flatten().map(|tally| tally.counts.source_rows).max();
+        let rows = outcome.lanes.values().flatten().map(|tally| tally.counts.source_rows).max();
         if let (Some(race), Some(rows)) = (&mut self.race, rows) {
             let pace = if unproven.is_some() { &mut race.by_digest } else { &mut race.by_rows };
             pace.seconds += outcome.read_until.duration_since(outcome.read_from).as_secs_f64();

@@ -69,7 +69,7 @@ impl Dispatcher {
         work: &Work,
     ) -> Result<String> {
         let run = self.run(key)?;
-        let label = |side: &Side| run.spec.databases[*side].label.as_str();
+        let label = |side: &Side| Some(run.spec.databases.get(*side)?.label.as_str());
         let attributes = vec![
             KeyValue::new("rowcall.job", run.id.clone()),
             KeyValue::new("rowcall.run", run.number),
@@ -77,7 +77,7 @@ impl Dispatcher {
                 "rowcall.table",
                 run.plans.get(&work.plan).map(|plan| plan.table.clone()).unwrap_or_default(),
             ),
-            KeyValue::new("rowcall.targets", work.targets.iter().map(label).collect::<Vec<_>>().join(",")),
+            KeyValue::new("rowcall.targets", work.targets.iter().filter_map(label).collect::<Vec<_>>().join(",")),
             count("rowcall.shard", shard),
             count("rowcall.attempt", attempt),
         ];
@@ -116,7 +116,7 @@ impl Telemetry {
     }
 
     pub(super) fn run_ended(&mut self, key: JobKey, report: &Report, differences: u64) {
-        let verdict = serde_json::json!(report.verdict).as_str().unwrap_or_default().to_owned();
+        let verdict = rowcall_common::text::word(report.verdict);
         tracing::info!(job = report.job, verdict, differences, "job ended");
         self.metrics.runs.get_or_create(&[("verdict", verdict.clone())]).inc();
         let Some(run) = self.runs.remove(&key) else { return };

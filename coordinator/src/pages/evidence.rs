@@ -31,6 +31,13 @@ pub(super) struct Sample {
     pub kind: String,
     pub key: Vec<String>,
     pub cells: Vec<Cell>,
+    pub details: String,
+}
+
+impl Samples {
+    pub(super) fn has_details(&self) -> bool {
+        self.rows.iter().any(|row| !row.details.is_empty())
+    }
 }
 
 pub(super) enum Cell {
@@ -83,6 +90,7 @@ fn samples(differences: &[Difference], layout: &Layout, no_values: bool) -> Samp
             kind: difference.kind().as_str_name().to_lowercase(),
             key: difference.key.iter().map(|value| shown(&value.literal(excerpt_from))).collect(),
             cells: changed.iter().map(cell).collect(),
+            details: shown(&difference.details(&layout.columns, true)),
         }
     };
     let names = layout.columns_of_differences(no_values);

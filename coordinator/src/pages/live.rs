@@ -17,10 +17,11 @@ use rowcall_common::text::number;
 use rowcall_common::{Code, Result};
 use rowcall_proto::Role;
 
-use super::view::{shown, time, word};
+use super::view::{shown, time};
 use super::{Html, fill, policy};
 use crate::Coordinator;
 use crate::api::Tokens;
+use rowcall_common::text::word;
 
 const JOBS_PER_PAGE: usize = 50;
 

@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use rowcall_common::report::{Counts, JobState, Report, Scope, TableResult, Verdict};
-use rowcall_common::text::{count, number, printable};
+use rowcall_common::report::{Counts, Grade, JobKind, JobState, Report, Scope, TableResult, Verdict};
+use rowcall_common::text::{count, number, printable, word};
 use rowcall_common::{Code, Error};
-use serde::Serialize;
 
 use super::evidence::{MapCell, Samples};
 
@@ -17,6 +16,7 @@ const RANKED_COLUMNS: usize = 12;
 
 pub(super) struct View {
     pub job: String,
+    pub kind: JobKind,
     pub running: bool,
     pub verdict: String,
     /// What the verdict does and does not say.
@@ -72,8 +72,8 @@ pub(super) struct RankedColumn {
 impl View {
     pub fn new(report: &Report, with_values: bool) -> Self {
         let all = &report.results;
-        let several_schemas = all.iter().any(|result| result.schema != all[0].schema);
-        let outcome = |(place, result)| Outcome::new(place, result, several_schemas, with_values);
+        let (kind, name) = (all.kind, report.table_namer());
+        let outcome = |(place, result)| Outcome::new(kind, place, result, &name(result), with_values);
         let results: Vec<_> = all.iter().enumerate().map(outcome).collect();
 
         let places: Vec<_> = (0..all.len()).collect();
@@ -88,17 +88,19 @@ impl View {
 
         let mut total = Counts::default();
         all.iter().for_each(|result| total += result.counts);
-        let source_rows = |table: &Vec<usize>| table.iter().map(|place| all[*place].counts.source_rows).max();
         let only_counted = report.scope == Scope::Counts;
+        let rows = match (kind, only_counted) {
+            (JobKind::Compare, true) => "source rows counted",
+            (JobKind::Compare, false) => "source rows read",
+            (_, true) => "rows counted",
+            (_, false) => "rows read",
+        };
         let mut figures = vec![
             (if tables.len() == 1 { "table" } else { "tables" }, number(tables.len() as u64)),
-            (
-                if only_counted { "source rows counted" } else { "source rows read" },
-                number(tables.iter().filter_map(source_rows).sum()),
-            ),
+            (rows, number(report.rows())),
         ];
         if !only_counted {
-            figures.extend(kinds(total).map(|(kind, rows)| (kind, number(rows))));
+            figures.extend(kind.found(total).into_iter().map(|(name, rows)| (name, number(rows))));
         }
         figures.extend((total.unsettled > 0).then(|| ("unsettled", number(total.unsettled))));
 
@@ -119,11 +121,25 @@ impl View {
             differs_as_a_whole: report.verdict == Verdict::Different && tables_where(|it| it.differs) == 0,
             times: span(report.started, report.finished),
             figures,
-            targets: databases.iter().skip(1).map(|(label, _)| label.clone()).collect(),
+            kind,
+            targets: all.by_table().next().unwrap_or_default().iter().map(|lane| shown(&lane.target)).collect(),
             databases,
             hints: all_shown(&report.hints),
             results,
             tables,
+        }
+    }
+
+    pub fn has_source(&self) -> bool {
+        self.kind == JobKind::Compare
+    }
+
+    pub fn glossary(&self) -> &'static str {
+        match self.kind {
+            JobKind::Compare => "Missing: only the source has the key. Extra: only the target has it.",
+            JobKind::Vote => {
+                "Missing: the majority has the key. Extra: the majority lacks it. Split: no version has a majority."
+            }
         }
     }
 
@@ -156,17 +172,11 @@ impl View {
 }
 
 impl Outcome {
-    fn new(place: usize, result: &TableResult, with_schema: bool, with_values: bool) -> Self {
+    fn new(kind: JobKind, place: usize, result: &TableResult, table: &str, with_values: bool) -> Self {
         let counts = result.counts;
-        let structural = result.structure.iter().filter(|note| note.is_difference).count() as u64;
-        let found = kinds(counts).into_iter().chain([
-            ("unsettled", counts.unsettled),
-            ("in structure", structural),
-            ("tolerated", counts.tolerated),
-        ]);
-        let found: Vec<_> = found.filter(|(_, n)| *n > 0).map(|(kind, n)| format!("{} {kind}", number(n))).collect();
         let rows = match (result.read_from, counts.source_rows, counts.target_rows) {
-            (None, ..) => "no row read".into(),
+            (None, 0, _) => "no row read".into(),
+            _ if kind != JobKind::Compare => count(kind.rows(counts)[0].1, "row"),
             (_, source, target) if source == target => count(source, "row"),
             (_, source, target) => format!("{}, {} in the target", count(source, "row"), number(target)),
         };
@@ -175,21 +185,18 @@ impl Outcome {
             rows: number(column.rows),
             percent: (column.rows * 100).div_ceil(counts.changed.max(1)),
         });
-        let incomplete = result.verdict == Verdict::Incomplete;
+        let (verdict, grade) = kind.standing(result);
+        let incomplete = grade == Grade::Unchecked;
         let error = result.error.as_ref().map(|error| cause(error, with_values));
         Self {
             place,
-            table: shown(&if with_schema {
-                format!("{}.{}", result.schema, result.table)
-            } else {
-                result.table.clone()
-            }),
+            table: shown(table),
             target: shown(&result.target),
-            verdict: word(result.verdict),
-            differs: result.verdict == Verdict::Different || counts.differences() + structural > 0,
+            verdict,
+            differs: kind.is_faulty(result),
             incomplete,
             differences: counts.differences() + counts.unsettled,
-            found: found.join(", "),
+            found: kind.found_text(result),
             rows,
             read: span(result.read_from, result.read_until)
                 + if result.source_written { ", source written to" } else { "" },
@@ -210,10 +217,6 @@ impl Outcome {
     pub fn has_findings(&self) -> bool {
         self.differs || self.differences > 0 || !self.structure.is_empty()
     }
-}
-
-fn kinds(counts: Counts) -> [(&'static str, u64); 3] {
-    [("missing", counts.missing), ("extra", counts.extra), ("changed", counts.changed)]
 }
 
 fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> String {
@@ -293,8 +296,7 @@ fn cause(error: &Error, with_values: bool) -> String {
     if with_values || harmless.contains(&error.code) {
         return shown(&error.message);
     }
-    let sqlstate = error.sqlstate.as_ref().map(|state| format!(" (SQLSTATE {state})")).unwrap_or_default();
-    shown(&format!("error {}{sqlstate}; the text report has its message", word(error.code)))
+    shown(&format!("{}; the text report has its message", error.codes()))
 }
 
 fn span(from: Option<Timestamp>, until: Option<Timestamp>) -> String {
@@ -306,11 +308,6 @@ fn span(from: Option<Timestamp>, until: Option<Timestamp>) -> String {
 
 pub(super) fn time(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
-}
-
-/// What the JSON report calls a verdict, a state or a code.
-pub(super) fn word(variant: impl Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
 pub(super) fn shown(text: &str) -> String {

@@ -3,6 +3,7 @@
 //! The first and last shards are unbounded and NULLs have their own, so the shards cover whatever a target
 //! holds. A plan counts as tiled only in the transaction that stores its last shard.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,14 +11,14 @@ use rowcall_common::plan::Plan;
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
 use rowcall_common::shard::{Border, Range, Shard};
-use rowcall_common::spec::{SOURCE, Side};
+use rowcall_common::spec::Side;
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::{Comparison, Condition, Output, Query, Reading, Session, within};
 
 use super::Planner;
 use super::probe::Probe;
 use crate::dispatcher::Dispatcher;
-use crate::scheduler::Failure;
+use crate::scheduler::{Failure, Work};
 use crate::store::{JobKey, PlanKey, ShardKey};
 
 /// How long the walk keeps one snapshot, and its shards from the workers.
@@ -37,6 +38,7 @@ pub(super) struct Cut {
     pub targets: Arc<[Side]>,
     /// Members that cannot be read in this run.
     pub absent: Arc<[(Side, Error)]>,
+    pub is_joint: bool,
 }
 
 /// How far the walk has come.
@@ -60,9 +62,10 @@ impl Position {
     /// Above the border, not from it, so that a run of equal keys cannot give the same border twice.
     fn keys_beyond<'a>(&'a self, plan: &'a Plan) -> Result<Query<'a>> {
         let columns = &plan.source().shard_columns;
-        let mut query = Query { output: Output::Rows(columns), order_by: columns, ..Query::chosen_rows(plan, SOURCE) };
+        let mut query =
+            Query { output: Output::Rows(columns), order_by: columns, ..Query::chosen_rows(plan, plan.lead) };
         query.conditions.push(match &self.border {
-            Some(border) => Condition::border(plan, SOURCE, Comparison::Above, border)?,
+            Some(border) => Condition::border(plan, plan.lead, Comparison::Above, border)?,
             None => Condition::IsNotNull(&columns[0]),
         });
         Ok(query)
@@ -123,7 +126,11 @@ impl Position {
 }
 
 impl Cut {
-    fn queue(&self, dispatcher: &mut Dispatcher, shard: ShardKey, pending: Option<&[Side]>) -> Result<()> {
+    fn queue(&self, dispatcher: &mut Dispatcher, shard: ShardKey, mut pending: Option<&[Side]>) -> Result<()> {
+        if self.is_joint && pending.is_some_and(|pending| self.targets.iter().any(|lane| pending.contains(lane))) {
+            dispatcher.store.reopen_shard(shard)?;
+            pending = None;
+        }
         let is_pending = |side: &Side| pending.is_none_or(|pending| pending.contains(side));
         for (side, error) in self.absent.iter().filter(|(side, _)| is_pending(side)) {
             dispatcher.fail_unit(self.job, &Failure { shard, side: *side, error: error.clone() })?;
@@ -132,7 +139,7 @@ impl Cut {
         let targets =
             if all { self.targets.clone() } else { self.targets.iter().copied().filter(is_pending).collect() };
         if !targets.is_empty() {
-            dispatcher.queue_shard(self.job, self.key, shard, targets);
+            dispatcher.queue_work(self.job, Work::new(shard, self.key, targets).joint(self.is_joint));
         }
         Ok(())
     }
@@ -167,13 +174,23 @@ impl Planner {
     async fn cut_from(&mut self, cut: Cut, plan: &Plan, mut position: Position) -> Result<()> {
         let mut from = position.border.clone();
         let mut rows = 0;
-        let mut asked = cut.targets.to_vec();
+        let mut asked: Vec<_> = plan.sides.keys().copied().filter(|side| *side != plan.lead).collect();
         let mut pauses = RETRY_PAUSES.into_iter();
+        let mut led = Cow::Borrowed(plan);
         loop {
-            let (steps, ended) = match walk(&mut self.probes[SOURCE], plan, position.clone()).await {
+            let plan = &*led;
+            let (steps, ended) = match walk(&mut self.probes[plan.lead], plan, position.clone()).await {
                 Ok(stride) => stride,
                 Err(error) => {
-                    tokio::time::sleep(pauses.next().filter(|_| error.code.is_passing()).ok_or(error)?).await;
+                    if let Some(pause) = pauses.next().filter(|_| error.code.is_passing()) {
+                        tokio::time::sleep(pause).await;
+                        continue;
+                    }
+                    // A vote can do without any one node, so another that spells borders alike walks on.
+                    let kinds = |side: &Side| plan.sides[side].shard_columns.iter().map(|column| &column.kind);
+                    let is_heir = |side: &mut Side| cut.is_joint && kinds(side).eq(kinds(&plan.lead));
+                    let heir = asked.extract_if(.., is_heir).next().ok_or(error)?;
+                    led = Cow::Owned(plan.clone().led_by(heir));
                     continue;
                 }
             };

@@ -4,12 +4,15 @@
 //! A later one keeps what was read under any plan that still fits the tables, and goes on from its last border.
 
 mod borders;
+mod election;
+mod judge;
 mod pairing;
 mod preview;
 mod probe;
 mod selection;
 mod survey;
 mod table;
+mod vote;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,12 +21,12 @@ use futures::future::join_all;
 pub(crate) use preview::preview;
 use probe::Probe;
 use rowcall_common::schema::{Table, TableName};
-use rowcall_common::spec::{FailOn, JobSpec, SOURCE, Side};
+use rowcall_common::spec::{FailOn, JobSpec, SOURCE, Side, Work};
 use rowcall_common::{Code, Result};
 use tokio_util::sync::CancellationToken;
 
 use crate::dispatcher::Handle;
-use crate::store::{JobKey, ResultRow, Survey};
+use crate::store::{JobKey, ResultRow, Store, Survey};
 
 const TABLES_DESCRIBED_AT_ONCE: usize = 100;
 
@@ -50,13 +53,12 @@ pub(crate) async fn plan(dispatcher: Handle, job: JobKey, spec: Arc<JobSpec>, st
 
 impl Planner {
     async fn plan(&mut self) -> Result<()> {
-        let job = self.job;
-        let unfinished = move |dispatcher: &mut crate::dispatcher::Dispatcher| {
-            Ok(dispatcher.store.results(job)?.into_iter().filter(|result| !result.complete).collect::<Vec<_>>())
-        };
+        let (job, is_vote) = (self.job, self.spec.vote().is_some());
         let (stored, pending) = self
             .dispatcher
-            .call(move |dispatcher| Ok((dispatcher.store.job(job)?.survey, unfinished(dispatcher)?)))
+            .call(move |dispatcher| {
+                Ok((dispatcher.store.job(job)?.survey, unfinished(&dispatcher.store, job, is_vote)?))
+            })
             .await?;
         if stored.is_some() && pending.is_empty() {
             return Ok(());
@@ -67,18 +69,16 @@ impl Planner {
             self.probes.iter_mut().enumerate().filter(|(side, _)| is_needed(*side)).map(|(_, probe)| probe).collect(),
         )
         .await;
-        self.probes[SOURCE].facts()?;
 
-        let mut survey = match stored {
-            Some(survey) => survey,
-            None => survey::make(&self.spec, &mut self.probes[SOURCE]).await?,
-        };
-        survey::note_target_only_tables(&mut survey, &self.spec, &self.probes);
-        let (saved, sides) = (survey.clone(), self.probes.len());
+        let survey = survey::settle(&self.spec, stored, &mut self.probes).await?;
+        let (saved, spec) = (survey.clone(), self.spec.clone());
         let pending = self
             .dispatcher
             .call(move |dispatcher| {
-                dispatcher.store.save_survey(job, &saved, sides).and_then(|()| unfinished(dispatcher))
+                dispatcher
+                    .store
+                    .save_survey(job, &saved, &spec)
+                    .and_then(|()| unfinished(&dispatcher.store, job, is_vote))
             })
             .await?;
 
@@ -86,25 +86,41 @@ impl Planner {
         let may_scan = job_spec.fail_on.contains(&FailOn::Sequences);
         let by_table: Vec<_> = pending.chunk_by(|a, b| a.position == b.position).collect();
         for tables in by_table.chunks(TABLES_DESCRIBED_AT_ONCE) {
-            let sightings = describe(&mut self.probes, &survey, tables, may_scan).await;
-            let sources = sightings.iter().filter_map(|sighting| sighting[&SOURCE].as_ref().ok()?.as_ref());
-            let rows = sources.map(|table| table.estimated_rows as i64).sum();
+            let sightings = describe(&job_spec, &mut self.probes, &survey, tables, may_scan).await;
+            let first_seen = sightings.iter().filter_map(|sighting| sighting.values().flatten().flatten().next());
+            let rows = first_seen.map(|table| table.estimated_rows as i64).sum();
             self.dispatcher.send(move |dispatcher| dispatcher.expect_rows(job, rows)).await;
             for (results, sighting) in tables.iter().zip(&sightings) {
                 self.spec = Arc::new(job_spec.for_table(&survey.tables[results[0].position].settings));
-                self.plan_table(&survey, results, sighting).await?;
+                match job_spec.work {
+                    Work::Compare => self.plan_table(&survey, results, sighting).await?,
+                    Work::Vote(_) => self.plan_vote(&survey, results, sighting).await?,
+                }
             }
         }
         Ok(())
     }
 }
 
-/// One sighting for each table, on the source and on the targets that have yet to be compared with it.
-async fn describe(probes: &mut [Probe], survey: &Survey, tables: &[&[ResultRow]], may_scan: bool) -> Vec<Sighting> {
+/// The results that are not complete. With `whole_tables`, the others of their tables too.
+fn unfinished(store: &Store, job: JobKey, whole_tables: bool) -> Result<Vec<ResultRow>> {
+    let results = store.results(job)?;
+    let groups = results.chunk_by(|a, b| whole_tables && a.position == b.position);
+    Ok(groups.filter(|group| group.iter().any(|result| !result.complete)).flatten().cloned().collect())
+}
+
+/// One sighting for each table, on the source and on the sides that have yet to be compared.
+async fn describe(
+    spec: &JobSpec,
+    probes: &mut [Probe],
+    survey: &Survey,
+    tables: &[&[ResultRow]],
+    may_scan: bool,
+) -> Vec<Sighting> {
     let sides: Vec<_> = probes
         .iter_mut()
         .enumerate()
-        .map(|(side, probe)| describe_side(survey, tables, side, probe, may_scan))
+        .map(|(side, probe)| describe_side(spec, survey, tables, side, probe, may_scan))
         .collect();
     let mut sightings = vec![Sighting::new(); tables.len()];
     for (side, described) in join_all(sides).await.into_iter().enumerate() {
@@ -115,21 +131,28 @@ async fn describe(probes: &mut [Probe], survey: &Survey, tables: &[&[ResultRow]]
 
 /// Each answer comes with its place in `tables`.
 async fn describe_side(
+    spec: &JobSpec,
     survey: &Survey,
     tables: &[&[ResultRow]],
     side: Side,
     probe: &mut Probe,
     may_scan: bool,
 ) -> Vec<(usize, Result<Option<Table>>)> {
+    if let Some(sql) = spec.vote().and_then(|vote| vote.sql.as_ref()) {
+        return vec![(0, probe.describe_query(sql).await.map(Some))];
+    }
     let wanted = tables
         .iter()
         .enumerate()
         .filter(|(_, results)| side == SOURCE || results.iter().any(|result| result.side == side));
-    let names: Vec<_> =
-        wanted.map(|(place, results)| (place, survey::table_on(side, survey, results[0].position, probe))).collect();
+    let names: Vec<_> = wanted
+        .map(|(place, results)| (place, survey::table_on(spec, side, survey, results[0].position, probe)))
+        .collect();
     let present: Vec<_> = names.iter().filter_map(|(_, name)| name.clone().ok().flatten()).collect();
     let described = probe.describe(&present).await;
-    if side != SOURCE {
+    // Among peers a sequence is meant to lag on all but one, so a vote looks only if it is asked to.
+    let wants_sequences = if spec.vote().is_some() { may_scan } else { side != SOURCE };
+    if wants_sequences {
         let tables: Vec<_> = described.iter().flatten().flatten().collect();
         probe.read_sequences(&tables, may_scan).await;
     }

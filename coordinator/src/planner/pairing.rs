@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use rowcall_common::plan::{Member, Pairing, SourceColumns, structure};
 use rowcall_common::report::{StructureKind, StructureNote};
-use rowcall_common::schema::Table;
+use rowcall_common::schema::{Sequence, Table};
 use rowcall_common::spec::{FailOn, JobSpec, SOURCE};
 use rowcall_common::{Code, Result};
-use rowcall_db::{Reading, within};
 
 use super::Sighting;
 use super::probe::{Facts, Probe};
@@ -64,11 +63,7 @@ pub(super) async fn target<'a>(
     }
     let (source_pairing, pairing) = source.columns.pair_with(table).map_err(|error| error.within(label))?;
     check_filter(spec, probe, table).await?;
-    let sequences = probe.sequences_of(&table.name);
-    for sequence in sequences.iter().filter(|_| spec.fail_on.contains(&FailOn::Sequences)) {
-        let unchecked = format!("{label}: {} was not checked", sequence.title);
-        sequence.standing.clone().map_err(|error| error.within(unchecked))?;
-    }
+    let sequences = sequences(spec, probe, label, table)?;
     let mut target = Target { result, table, facts: probe.facts()?, source_pairing, pairing, structure: Vec::new() };
     let pair = members(source, [&target].into_iter());
     target.structure = structure::notes(spec, pair[0], pair[1], &sequences);
@@ -89,33 +84,28 @@ pub(super) fn by_layout(mut targets: Vec<Target<'_>>, most_in_a_plan: usize) -> 
     groups
 }
 
-async fn check_filter(spec: &JobSpec, probe: &mut Probe, table: &Table) -> Result<()> {
+pub(super) async fn check_filter(spec: &JobSpec, probe: &mut Probe, table: &Table) -> Result<()> {
     let Some(filter) = &spec.filter else { return Ok(()) };
-    let reading = Reading { table, time_zone: "UTC", patience: probe.patience };
-    let checked = within(probe.patience, async {
-        let session = probe.session().await?;
-        session.begin(reading).await?;
-        session.check_filter(&table.name, filter).await?;
-        session.end().await
-    })
-    .await;
-    probe.checked(checked).await
+    probe.check_filter(table, filter, "--where").await
+}
+
+/// Fails if the job asks about sequences and one could not be read.
+pub(super) fn sequences(spec: &JobSpec, probe: &Probe, label: &str, table: &Table) -> Result<Vec<Sequence>> {
+    let sequences = probe.sequences_of(&table.name);
+    for sequence in sequences.iter().filter(|_| spec.fail_on.contains(&FailOn::Sequences)) {
+        let unchecked = format!("{label}: {} was not checked", sequence.title);
+        sequence.standing.clone().map_err(|error| error.within(unchecked))?;
+    }
+    Ok(sequences)
 }
 
 pub(super) fn members<'a>(source: &'a Source, targets: impl Iterator<Item = &'a Target<'a>>) -> Vec<Member<'a>> {
-    let member = |side, facts: &'a Facts, table, pairing| Member {
-        side,
-        server: &facts.server,
-        write_mark: facts.write_mark.as_deref(),
-        table,
-        pairing,
-    };
     let mut members = Vec::new();
     for target in targets {
         if members.is_empty() {
-            members.push(member(SOURCE, &source.facts, source.table, &target.source_pairing));
+            members.push(source.facts.member(SOURCE, source.table, &target.source_pairing));
         }
-        members.push(member(target.result.side, &target.facts, target.table, &target.pairing));
+        members.push(target.facts.member(target.result.side, target.table, &target.pairing));
     }
     members
 }

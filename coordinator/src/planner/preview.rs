@@ -2,13 +2,14 @@
 
 use futures::future::join_all;
 use rowcall_common::Result;
-use rowcall_common::plan::{Plan, Preview, Sharding, TablePreview, structure};
-use rowcall_common::spec::{FailOn, JobSpec, Method, SOURCE, Side};
+use rowcall_common::plan::{Member, Plan, Preview, Sharding, TablePreview, structure};
+use rowcall_common::schema::TableName;
+use rowcall_common::spec::{FailOn, JobSpec, Method, SOURCE, Side, Work};
 use rowcall_db::{Condition, Query, Reading, within};
 
 use super::pairing::{self, members};
 use super::probe::{self, Probe};
-use super::{Sighting, TABLES_DESCRIBED_AT_ONCE, describe, survey};
+use super::{Sighting, TABLES_DESCRIBED_AT_ONCE, describe, election, survey};
 use crate::store::{ResultRow, Survey};
 
 pub(crate) async fn preview(mut spec: JobSpec) -> Result<Preview> {
@@ -23,17 +24,19 @@ pub(crate) async fn preview(mut spec: JobSpec) -> Result<Preview> {
 
 async fn preview_tables(spec: &JobSpec, probes: &mut [Probe], needs_sequences: bool) -> Result<Preview> {
     probe::log_in(probes.iter_mut().collect()).await;
-    let survey = survey::make(spec, &mut probes[SOURCE]).await?;
-    let sides = probes.len();
-    let results_of = |position| (1..sides).map(move |side| ResultRow { position, side, ..ResultRow::default() });
-    let results: Vec<_> = (0..survey.tables.len()).flat_map(results_of).collect();
-    let by_table: Vec<_> = results.chunks(sides - 1).collect();
+    let survey = survey::settle(spec, None, probes).await?;
+    let result = |(position, side)| ResultRow { position, side, ..ResultRow::default() };
+    let results: Vec<_> = survey.lanes(spec).into_iter().map(result).collect();
+    let by_table: Vec<_> = results.chunk_by(|a, b| a.position == b.position).collect();
     let mut previews = Vec::new();
     for tables in by_table.chunks(TABLES_DESCRIBED_AT_ONCE) {
-        let sightings = describe(probes, &survey, tables, false).await;
+        let sightings = describe(spec, probes, &survey, tables, false).await;
         for (results, sighting) in tables.iter().zip(&sightings) {
             let spec = spec.for_table(&survey.tables[results[0].position].settings);
-            previews.extend(preview_table(&spec, probes, &survey, results, sighting, needs_sequences).await);
+            previews.extend(match spec.work {
+                Work::Compare => preview_table(&spec, probes, &survey, results, sighting, needs_sequences).await,
+                Work::Vote(_) => preview_vote(&spec, probes, &survey, results, sighting).await?,
+            });
         }
     }
     let excluded_tables = survey.excluded.iter().map(ToString::to_string).collect();
@@ -49,13 +52,7 @@ async fn preview_table(
     sighting: &Sighting,
     needs_sequences: bool,
 ) -> Vec<TablePreview> {
-    let name = &survey.tables[results[0].position].source;
-    let blank = |result: &ResultRow| TablePreview {
-        schema: name.schema.clone(),
-        table: name.name.clone(),
-        target: spec.databases[result.side].label.clone(),
-        ..TablePreview::default()
-    };
+    let blank = |result| blank(spec, survey, result);
     let source = match pairing::source(spec, probes, survey, results[0].position, sighting).await {
         Ok(source) => source,
         Err(error) => {
@@ -84,18 +81,60 @@ async fn preview_table(
             preview.target_table = Some(target.table.name.to_string());
             preview.warnings.extend(target.structure.iter().map(|note| note.message.clone()));
             let Ok(plan) = plan.as_ref().inspect_err(|error| preview.error = Some((*error).clone())) else { continue };
-            preview.key = plan.layout.key().to_vec();
-            preview.method = Some(method(plan).to_owned());
-            preview.shard_columns.clone_from(&plan.sharding.columns);
-            (preview.estimated_rows, preview.estimated_shards) = (source.table.estimated_rows, plan.estimated_shards());
-            preview.warnings.extend(structure::warnings(plan, members[0], *member));
-            preview.warnings.extend(structure::hints(spec, plan));
+            fill(preview, spec, plan, [members[0], *member]);
             let mut unread = probe.sequences_of(&target.table.name).into_iter().filter_map(|it| it.standing.err());
             let denied = unread.find(|error| needs_sequences && error.code == rowcall_common::Code::Denied);
             preview.error = try_reading(probe, plan, member.side).await.err().or(denied);
         }
     }
     previews
+}
+
+/// One for each node.
+async fn preview_vote(
+    spec: &JobSpec,
+    probes: &mut [Probe],
+    survey: &Survey,
+    results: &[ResultRow],
+    sighting: &Sighting,
+) -> Result<Vec<TablePreview>> {
+    let election = election::hold(spec, probes, &survey.tables[results[0].position].target_name, sighting).await?;
+    let mut previews: Vec<_> = results[..probes.len()].iter().map(|result| blank(spec, survey, result)).collect();
+    for (side, error) in &election.failed {
+        previews[*side].error = Some(error.clone());
+    }
+    let voters = election.voters.iter().map(|voter| (&voter.side, &voter.structure));
+    for (side, notes) in voters.chain(election.barred.iter().map(|(side, notes)| (side, notes))) {
+        previews[*side].warnings.extend(notes.iter().map(|note| note.message.clone()));
+    }
+    let members = election.members();
+    if members.is_empty() {
+        return Ok(previews);
+    }
+    let plan = Plan::new(spec, &survey.clock, &members, Sharding::choose(spec, &members));
+    for member in &members {
+        let preview = &mut previews[member.side];
+        preview.target_table = Some(member.table.name.to_string());
+        let Ok(plan) = plan.as_ref().inspect_err(|error| preview.error = Some((*error).clone())) else { continue };
+        fill(preview, spec, plan, [*member; 2]);
+        preview.warnings.dedup();
+        preview.error = try_reading(&mut probes[member.side], plan, member.side).await.err();
+    }
+    Ok(previews)
+}
+
+fn blank(spec: &JobSpec, survey: &Survey, result: &ResultRow) -> TablePreview {
+    let TableName { schema, name: table } = survey.tables[result.position].source.clone();
+    TablePreview { schema, table, target: survey.label(spec, result.side).to_owned(), ..TablePreview::default() }
+}
+
+fn fill(preview: &mut TablePreview, spec: &JobSpec, plan: &Plan, [source, target]: [Member; 2]) {
+    preview.key = plan.layout.key().to_vec();
+    preview.method = Some(method(plan).to_owned());
+    preview.shard_columns.clone_from(&plan.sharding.columns);
+    (preview.estimated_rows, preview.estimated_shards) = (source.table.estimated_rows, plan.estimated_shards());
+    preview.warnings.extend(structure::warnings(spec, plan, source, target));
+    preview.warnings.extend(structure::hints(spec, plan));
 }
 
 fn method(plan: &Plan) -> &'static str {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use rowcall_common::plan::{Member, Pairing};
 use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
-use rowcall_common::spec::{DEFAULT_STALL_TIMEOUT, Database, JobSpec};
+use rowcall_common::spec::{DEFAULT_STALL_TIMEOUT, Database, JobSpec, Side};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::address::Address;
-use rowcall_db::{Link, Session, within};
+use rowcall_db::{Link, Reading, Session, within};
 
 pub(super) struct Probe {
     link: Link,
@@ -60,11 +61,21 @@ async fn log_in_by_turns(probes: Vec<&mut Probe>) {
 async fn read_facts(link: &mut Link) -> Result<Facts> {
     let session = link.connect().await?;
     let (write_mark, tables) = (session.write_mark().await?, session.list_tables().await?);
-    let mut by_schema: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    tables
-        .iter()
-        .for_each(|table| by_schema.entry(table.name.schema.clone()).or_default().push(table.name.name.clone()));
-    Ok(Facts { server: session.server().clone(), write_mark, tables, by_schema })
+    Ok(Facts::new(session.server().clone(), write_mark, tables))
+}
+
+impl Facts {
+    pub(super) fn new(server: Server, write_mark: Option<String>, tables: Vec<ListedTable>) -> Self {
+        let mut by_schema: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for table in &tables {
+            by_schema.entry(table.name.schema.clone()).or_default().push(table.name.name.clone());
+        }
+        Self { server, write_mark, tables, by_schema }
+    }
+
+    pub(super) fn member<'a>(&'a self, side: Side, table: &'a Table, pairing: &'a Pairing) -> Member<'a> {
+        Member { side, server: &self.server, write_mark: self.write_mark.as_deref(), table, pairing }
+    }
 }
 
 impl Probe {
@@ -108,6 +119,25 @@ impl Probe {
         }
         let described = within(self.patience, async { self.session().await?.describe(names).await }).await;
         self.checked(described).await
+    }
+
+    pub(super) async fn describe_query(&mut self, sql: &str) -> Result<Table> {
+        self.facts()?;
+        let described = within(self.patience, async { self.session().await?.describe_query(sql).await }).await;
+        self.checked(described).await
+    }
+
+    /// `place` names the filter in an error.
+    pub(super) async fn check_filter(&mut self, table: &Table, filter: &str, place: &str) -> Result<()> {
+        let reading = Reading { table, time_zone: "UTC", patience: self.patience };
+        let checked = within(self.patience, async {
+            let session = self.session().await?;
+            session.begin(reading).await?;
+            session.check_filter(table, filter).await.map_err(|error| error.within(place))?;
+            session.end().await
+        })
+        .await;
+        self.checked(checked).await
     }
 
     pub(super) async fn read_sequences(&mut self, tables: &[&Table], may_scan: bool) {

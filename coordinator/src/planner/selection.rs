@@ -10,10 +10,10 @@ use rowcall_common::spec::{JobSpec, NamedJob, TableSpec};
 use rowcall_common::value::Tolerances;
 use rowcall_common::{Code, Error, Result, names};
 
-use super::TABLES_DESCRIBED_AT_ONCE;
 use super::probe::{Facts, Probe};
 use super::survey::find_schema;
-use crate::store::TablePair;
+use super::{TABLES_DESCRIBED_AT_ONCE, describe};
+use crate::store::{ResultRow, Survey, TablePair};
 
 /// Where patterns are sought.
 struct Field<'a> {
@@ -86,7 +86,7 @@ pub(super) fn tables(
     Ok((pairs, excluded))
 }
 
-fn pair(source: TableName, keeps_schema: bool) -> TablePair {
+pub(super) fn pair(source: TableName, keeps_schema: bool) -> TablePair {
     TablePair {
         target_schema: keeps_schema.then(|| source.schema.clone()),
         schema_is_named: false,
@@ -155,21 +155,32 @@ impl Field<'_> {
 }
 
 /// A name that no table has is a slip, and would otherwise leave out the wrong columns in silence.
-pub(super) async fn check_column_names(spec: &JobSpec, pairs: &mut [TablePair], source: &mut Probe) -> Result<()> {
+pub(super) async fn check_column_names(spec: &JobSpec, survey: &mut Survey, probes: &mut [Probe]) -> Result<()> {
     let general = named_columns(&spec.columns, &spec.ignore, &spec.tolerate)?;
-    let is_concerned = |pair: &&TablePair| pair.fault.is_none() && !(general.is_empty() && pair.settings.is_empty());
-    let concerned: Vec<_> = pairs.iter().filter(is_concerned).map(|pair| pair.source.clone()).collect();
+    let is_concerned = |pair: &TablePair| pair.fault.is_none() && !(general.is_empty() && pair.settings.is_empty());
+    let positions = (0..survey.tables.len()).filter(|position| is_concerned(&survey.tables[*position]));
+    let results: Vec<_> = positions
+        .flat_map(|position| (0..probes.len()).map(move |side| ResultRow { position, side, ..ResultRow::default() }))
+        .collect();
+    let by_table: Vec<_> = results.chunks(probes.len()).collect();
     let mut columns = HashMap::new();
-    for names in concerned.chunks(TABLES_DESCRIBED_AT_ONCE) {
-        columns.extend(source.describe(names).await?.into_iter().flatten().map(|table| (table.name, table.columns)));
+    for tables in by_table.chunks(TABLES_DESCRIBED_AT_ONCE) {
+        for (results, sighting) in tables.iter().zip(describe(spec, probes, survey, tables, false).await) {
+            if let Some(Err(error)) = sighting.values().next().filter(|_| sighting.values().all(Result::is_err)) {
+                return Err(error.clone());
+            }
+            let seen: Vec<_> = sighting.into_values().flatten().flatten().flat_map(|table| table.columns).collect();
+            columns.insert(survey.tables[results[0].position].source.clone(), seen);
+        }
     }
+    let pairs = &mut survey.tables;
     let unknown = |wanted: &[String], tables: Vec<&TableName>| -> Option<Error> {
         let known = tables.into_iter().filter_map(|table| columns.get(table)).flatten();
         let known: BTreeSet<_> = known.map(|column| column.name.as_str()).collect();
         let name = wanted.iter().find(|name| matches!(names::find("column", name, known.iter().copied()), Ok(None)))?;
         Some(names::not_found("column", name, known.into_iter()))
     };
-    if let Some(error) = unknown(&general, concerned.iter().collect()) {
+    if let Some(error) = unknown(&general, columns.keys().collect()) {
         return Err(error);
     }
     for (place, own) in spec.named.iter().flat_map(|named| &named.settings).enumerate() {

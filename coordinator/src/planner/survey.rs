@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use rowcall_common::plan::{Clock, unknown_zone};
-use rowcall_common::schema::{Server, TableName};
+use rowcall_common::schema::{ListedTable, Server, Table, TableName};
 use rowcall_common::spec::{JobSpec, SOURCE, Side};
 use rowcall_common::window::{Window, time_zone};
 use rowcall_common::{Code, Result, names};
@@ -13,19 +13,72 @@ use super::probe::{Facts, Probe};
 use super::selection;
 use crate::store::{Survey, TablePair};
 
-pub(super) async fn make(spec: &JobSpec, source: &mut Probe) -> Result<Survey> {
-    let facts = source.facts()?;
+/// The survey of this run, from that of the last one if there was one.
+pub(super) async fn settle(spec: &JobSpec, stored: Option<Survey>, probes: &mut [Probe]) -> Result<Survey> {
+    if spec.vote().is_none() {
+        let facts = probes[SOURCE].facts()?;
+        let mut survey = match stored {
+            Some(survey) => survey,
+            None => make(spec, &facts, &spec.databases[SOURCE].label, &mut probes[..=SOURCE]).await?,
+        };
+        note_target_only_tables(&mut survey, spec, probes);
+        return Ok(survey);
+    }
+    let facts = pool(probes)?;
+    let fresh = make(spec, &facts, "on every node", probes).await;
+    let Some(mut survey) = stored else { return fresh };
+    // A node that was down may have tables that no other has.
+    let place = |pair: &TablePair| (pair.target_schema.clone(), names::fold_case(&pair.target_name));
+    let known: HashSet<_> = survey.tables.iter().map(place).collect();
+    let found = fresh.into_iter().flat_map(|fresh| fresh.tables).filter(|_| spec.recheck_of.is_none());
+    survey.tables.extend(found.filter(|pair| pair.fault.is_none() && !known.contains(&place(pair))));
+    Ok(survey)
+}
+
+/// The first node that answers, as if it also had the tables that only others have.
+fn pool(nodes: &[Probe]) -> Result<Facts> {
+    let answers: Vec<_> = nodes.iter().filter_map(|node| node.facts().ok()).collect();
+    let first = answers.first().cloned().map_or_else(|| nodes[0].facts(), Ok)?;
+    let (home, mut tables) = (default_schema(&first)?, first.tables.clone());
+    for facts in &answers[1..] {
+        let own_home = default_schema(facts)?;
+        let moved = |table: &ListedTable| {
+            let schema = home.clone().filter(|_| own_home.as_ref() == Some(&table.name.schema));
+            let name = TableName { schema: schema.unwrap_or(table.name.schema.clone()), name: table.name.name.clone() };
+            ListedTable { name, is_base: table.is_base }
+        };
+        let own: Vec<_> = facts.tables.iter().map(moved).collect();
+        let own_names: HashSet<_> = own.iter().map(|table| &table.name).collect();
+        let folded = |table: &TableName| [&table.schema, &table.name].map(|part| names::fold_case(part));
+        let known: HashSet<_> = tables.iter().map(|table| table.name.clone()).collect();
+        // A name in another letter case is the same table, unless this node has both.
+        let in_other_case: HashSet<_> = known.iter().filter(|name| !own_names.contains(name)).map(folded).collect();
+        let is_new =
+            |table: &&ListedTable| !known.contains(&table.name) && !in_other_case.contains(&folded(&table.name));
+        tables.extend(own.iter().filter(is_new).cloned());
+    }
+    tables.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(Facts::new(first.server.clone(), None, tables))
+}
+
+/// `place` says in an error where tables were sought. Columns are sought on `probes`.
+async fn make(spec: &JobSpec, facts: &Facts, place: &str, probes: &mut [Probe]) -> Result<Survey> {
     let clock = clock(spec, &facts.server)?;
-    let source_schema = default_schema(&facts)?;
-    let (mut tables, excluded) = selection::tables(spec, source_schema.as_deref(), &facts)
-        .map_err(|error| error.within(&spec.databases[0].label))?;
-    selection::check_column_names(spec, &mut tables, source).await?;
+    let source_schema = default_schema(facts)?;
+    if spec.vote().is_some_and(|vote| vote.sql.is_some()) {
+        let source = TableName { schema: source_schema.unwrap_or_default(), name: Table::QUERY.to_owned() };
+        let mut survey = Survey { clock, tables: vec![selection::pair(source, false)], ..Survey::default() };
+        return selection::check_column_names(spec, &mut survey, probes).await.map(|()| survey);
+    }
+    let (tables, excluded) =
+        selection::tables(spec, source_schema.as_deref(), facts).map_err(|error| error.within(place))?;
 
     let has_base_table =
         |schema: &&String| facts.tables.iter().any(|table| table.is_base && table.name.schema == **schema);
     let is_left_out = |schema: &&String| !tables.iter().any(|pair| pair.source.schema == **schema);
     let schemas_not_compared = facts.by_schema.keys().filter(is_left_out).filter(has_base_table).cloned().collect();
-    Ok(Survey { clock, tables, excluded, source_schema, schemas_not_compared, ..Survey::default() })
+    let mut survey = Survey { clock, tables, excluded, source_schema, schemas_not_compared, ..Survey::default() };
+    selection::check_column_names(spec, &mut survey, probes).await.map(|()| survey)
 }
 
 fn clock(spec: &JobSpec, source: &Server) -> Result<Clock> {
@@ -67,10 +120,16 @@ fn target_schema<'a>(
 }
 
 /// `None` if the side has no such table.
-pub(super) fn table_on(side: Side, survey: &Survey, position: usize, probe: &Probe) -> Result<Option<TableName>> {
+pub(super) fn table_on(
+    spec: &JobSpec,
+    side: Side,
+    survey: &Survey,
+    position: usize,
+    probe: &Probe,
+) -> Result<Option<TableName>> {
     if let Some(fault) = &survey.tables[position].fault {
         Err(Code::Invalid.error(fault))
-    } else if side == SOURCE {
+    } else if side == SOURCE && spec.vote().is_none() {
         Ok(Some(survey.tables[position].source.clone()))
     } else {
         target_table(survey, position, probe)
@@ -92,7 +151,7 @@ fn target_table(survey: &Survey, position: usize, target: &Probe) -> Result<Opti
 }
 
 /// Only where whole schemas are compared.
-pub(super) fn note_target_only_tables(survey: &mut Survey, spec: &JobSpec, probes: &[Probe]) {
+fn note_target_only_tables(survey: &mut Survey, spec: &JobSpec, probes: &[Probe]) {
     for (side, target) in probes.iter().enumerate().skip(1).filter(|_| spec.tables.is_empty()) {
         let Ok(facts) = target.facts() else { continue };
         let compared: HashSet<_> =

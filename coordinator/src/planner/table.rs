@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use rowcall_common::plan::{Plan, Sharding, structure};
+use rowcall_common::plan::{Plan, Sharding};
 use rowcall_common::{Code, Error, Result};
 
 use super::borders::Cut;
 use super::pairing::{self, Source, Target, members};
 use super::{Planner, Sighting};
+use crate::recheck::check_keys;
 use crate::store::{Paired, PlanKey, ResultKey, ResultRow, Survey};
 
 /// A result whose target cannot be read in this run.
-type Absent<'a> = (&'a ResultRow, Error);
+pub(super) type Absent<'a> = (&'a ResultRow, Error);
 
 impl Planner {
     pub(super) async fn plan_table(
@@ -56,7 +57,7 @@ impl Planner {
         Ok(())
     }
 
-    async fn fail(&mut self, results: Vec<ResultKey>, error: Error) -> Result<()> {
+    pub(super) async fn fail(&mut self, results: Vec<ResultKey>, error: Error) -> Result<()> {
         self.dispatcher
             .call(move |dispatcher| {
                 results.iter().try_for_each(|key| dispatcher.store.save_planning_error(*key, &error))
@@ -65,15 +66,18 @@ impl Planner {
     }
 
     async fn note_missing_table(&mut self, survey: &Survey, result: &ResultRow) {
-        let structure = vec![pairing::missing_table(survey, result)];
-        self.leave_plan(result).await;
-        let key = result.key;
-        self.dispatcher
-            .send(move |dispatcher| dispatcher.store.save_paired(key, &Paired { structure, ..Paired::default() }))
+        self.conclude(result, Paired { structure: vec![pairing::missing_table(survey, result)], ..Paired::default() })
             .await;
     }
 
-    async fn leave_plan(&mut self, result: &ResultRow) {
+    /// Completes a result that has no shard to read.
+    pub(super) async fn conclude(&mut self, result: &ResultRow, paired: Paired) {
+        self.leave_plan(result).await;
+        let key = result.key;
+        self.dispatcher.send(move |dispatcher| dispatcher.store.save_paired(key, &paired)).await;
+    }
+
+    pub(super) async fn leave_plan(&mut self, result: &ResultRow) {
         if let (key, Some(plan)) = (result.key, result.plan) {
             self.dispatcher.send(move |dispatcher| dispatcher.store.leave_plan(key, plan)).await;
         }
@@ -91,19 +95,40 @@ impl Planner {
             Ok(plan) => Arc::new(plan),
             Err(error) => return self.fail(result_keys(targets), error).await,
         };
+        let lanes = self.lanes(&plan, source, targets);
+        self.store_and_run(plan, lanes, absent).await
+    }
+
+    fn lanes<'a>(&self, plan: &Plan, source: &Source, targets: &[Target<'a>]) -> Vec<(&'a ResultRow, Paired)> {
+        let lane = |target: &Target<'a>| {
+            let paired = Paired::of(&self.spec, plan, target.result.side, &source.columns.ignored);
+            (target.result, Paired { structure: target.structure.clone(), ..paired })
+        };
+        targets.iter().map(lane).collect()
+    }
+
+    /// Runs a new plan.
+    pub(super) async fn store_and_run(
+        &mut self,
+        plan: Arc<Plan>,
+        lanes: Vec<(&ResultRow, Paired)>,
+        absent: &[Absent<'_>],
+    ) -> Result<()> {
+        let mut results: Vec<_> = lanes.iter().map(|(result, _)| result.key).collect();
         if let Some(earlier) = self.spec.recheck_of.clone() {
-            let (ResultRow { key, side, .. }, plan) = (targets[0].result.clone(), plan.clone());
-            let checked = self
-                .dispatcher
-                .call(move |dispatcher| crate::recheck::check_keys(&dispatcher.store, &earlier, key, &plan, side));
+            let (lanes, plan) =
+                (Vec::from_iter(lanes.iter().map(|(result, _)| (result.key, result.side))), plan.clone());
+            let checked = self.dispatcher.call(move |dispatcher| {
+                lanes.iter().try_for_each(|(key, lane)| check_keys(&dispatcher.store, &earlier, *key, &plan, *lane))
+            });
             if let Err(error) = checked.await {
-                return self.fail(vec![key], error).await;
+                return self.fail(results, error).await;
             }
         }
-        let (job, stored, mut results) = (self.job, plan.clone(), result_keys(targets));
+        let (job, stored) = (self.job, plan.clone());
         results.extend(absent.iter().map(|(result, _)| result.key));
         let key = self.dispatcher.call(move |dispatcher| dispatcher.store.insert_plan(job, &stored, &results)).await?;
-        self.run_plan(key, plan, false, source, targets, absent).await
+        self.run_plan(key, plan, false, lanes, absent).await
     }
 
     /// Takes from `targets` those that the stored plan still fits. Its other targets start again.
@@ -131,13 +156,12 @@ impl Planner {
         if kept.is_empty() {
             return Ok(());
         }
-        let plan = Arc::new(Plan::new(&self.spec, &survey.clock, &members(source, kept.iter()), old.sharding)?);
-        // A repair needs the targets that were complete too.
-        let mut stored = Plan::clone(&plan);
-        stored.sides = old.sides.into_iter().chain(stored.sides).collect();
+        let plan = Arc::new(Plan::new(&self.spec, &survey.clock, &members(source, kept.iter()), old.sharding.clone())?);
+        let stored = Plan::clone(&plan).with_sides_of(old);
         self.dispatcher.send(move |dispatcher| dispatcher.store.replace_plan(key, &stored)).await;
         let absent: Vec<_> = absent.iter().filter(|(result, _)| result.plan == Some(key)).cloned().collect();
-        self.run_plan(key, plan, tiled, source, &kept, &absent).await
+        let lanes = self.lanes(&plan, source, &kept);
+        self.run_plan(key, plan, tiled, lanes, &absent).await
     }
 
     async fn still_fits(
@@ -159,42 +183,32 @@ impl Planner {
         self.accepts_stored_borders(key, &plan, target.result.side).await.unwrap_or(false)
     }
 
-    async fn run_plan(
+    pub(super) async fn run_plan(
         &mut self,
         key: PlanKey,
         plan: Arc<Plan>,
         tiled: bool,
-        source: &Source<'_>,
-        targets: &[Target<'_>],
+        lanes: Vec<(&ResultRow, Paired)>,
         absent: &[Absent<'_>],
     ) -> Result<()> {
-        let hints = structure::hints(&self.spec, &plan);
-        let paired = |target: &Target| Paired {
-            layout: Some(plan.layout.clone()),
-            fingerprint: target.table.fingerprint.clone(),
-            key_kinds: plan.key_kinds(target.result.side),
-            structure: target.structure.clone(),
-            ignored: source.columns.ignored.iter().map(|name| (*name).to_owned()).collect(),
-            hints: hints.clone(),
+        let cut = Cut {
+            job: self.job,
+            key,
+            targets: lanes.iter().map(|(result, _)| result.side).collect(),
+            absent: absent.iter().map(|(result, error)| (result.side, error.clone())).collect(),
+            is_joint: plan.lanes_are_joint(),
         };
-        let paired: Vec<_> = targets.iter().map(|target| (target.result.key, paired(target))).collect();
-        let (job, adopted) = (self.job, plan.clone());
+        let resumed = lanes.iter().any(|(result, _)| result.plan == Some(key));
+        let paired: Vec<_> = lanes.into_iter().map(|(result, paired)| (result.key, paired)).collect();
+        let (job, adopted, results) = (self.job, plan.clone(), paired.iter().map(|(result, _)| *result).collect());
         self.dispatcher
             .send(move |dispatcher| {
                 paired.iter().try_for_each(|(result, paired)| dispatcher.store.save_paired(*result, paired))?;
                 dispatcher.adopt_plan(job, key, &adopted)
             })
             .await;
-
-        let cut = Cut {
-            job,
-            key,
-            targets: targets.iter().map(|target| target.result.side).collect(),
-            absent: absent.iter().map(|(result, error)| (result.side, error.clone())).collect(),
-        };
-        let resumed = targets.iter().any(|target| target.result.plan == Some(key));
         match self.queue_shards(cut, &plan, resumed, tiled).await {
-            Err(error) if error.code != Code::Storage => self.fail(result_keys(targets), error).await,
+            Err(error) if error.code != Code::Storage => self.fail(results, error).await,
             queued => queued,
         }
     }

@@ -1,7 +1,9 @@
 //! Decides what to write for one key, from both sides' rows.
 
+use std::collections::BTreeMap;
+
 use jiff::tz::TimeZone;
-use rowcall_common::merge::Judge;
+use rowcall_common::merge::{Group, Judge};
 use rowcall_common::plan::Plan;
 use rowcall_common::row::{Cell, take_cell};
 use rowcall_common::schema::{Column, TableName};
@@ -10,12 +12,25 @@ use rowcall_common::value::Value;
 use rowcall_common::{Code, Result, names};
 use rowcall_db::repair::{Action, Change, Destination, Literals, Writer};
 
-use super::lookup::Found;
+use super::lookup::Held;
 
-pub(super) struct Editor<'a> {
+pub(super) const SPLIT: &str = "no version of the key has a majority";
+
+/// All that is needed to write to one table of one target.
+pub(super) struct Editors<'a> {
     pub plan: &'a Plan,
     pub side: Side,
     pub destination: &'a Destination,
+    /// For the source, or for each other node.
+    pub by_source: BTreeMap<Side, Editor<'a>>,
+}
+
+/// Writes the rows of one other side.
+pub(super) struct Editor<'a> {
+    plan: &'a Plan,
+    source: Side,
+    side: Side,
+    destination: &'a Destination,
     /// The compared columns, then the ignored ones that both sides have, which a new row needs too.
     pub source_columns: Vec<Column>,
     target_columns: Vec<Column>,
@@ -28,16 +43,51 @@ pub(super) struct Editor<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Shape {
     pub action: Action,
+    source: Side,
     null_key_parts: Vec<bool>,
     guarded: Vec<usize>,
     written: Vec<usize>,
 }
 
-impl<'a> Editor<'a> {
+impl<'a> Editors<'a> {
     pub(super) fn new(plan: &'a Plan, side: Side, destination: &'a Destination, delete_extra: bool) -> Result<Self> {
-        let (source, target, zone) = (plan.source(), &plan.sides[&side], plan.zone()?);
-        let kinds = |columns: &[Column]| columns.iter().map(|column| column.kind.clone()).collect::<Vec<_>>();
-        let judge = Judge::new(&kinds(&source.columns), &kinds(&target.columns), &plan.tolerances, &zone);
+        let sources = plan
+            .sides
+            .keys()
+            .filter(|other| if plan.lanes_are_joint() { **other != side } else { **other == plan.lead });
+        let editor = |&source: &Side| Ok((source, Editor::new(plan, [source, side], destination, delete_extra)?));
+        Ok(Self { plan, side, destination, by_source: sources.map(editor).collect::<Result<_>>()? })
+    }
+
+    pub(super) fn table(&self) -> &TableName {
+        &self.plan.sides[&self.side].table.name
+    }
+
+    pub(super) fn agree(&self, Held { right, target }: &Held) -> Result<bool> {
+        let Some((source, rows)) = right else { return Ok(false) };
+        let Some(editor) = self.by_source.get(source) else { return Ok(true) };
+        Ok(match (rows.count(), target.count()) {
+            (0, 0) => true,
+            (1, 1) => editor.changed(rows.row(0), target.row(0))?.is_empty(),
+            _ => false,
+        })
+    }
+
+    /// For sides that do not agree. An error is the reason to leave the key.
+    pub(super) fn edit(&self, writer: &dyn Writer, Held { right, target }: &Held) -> Result<(Shape, Literals)> {
+        let (source, rows) = right.as_ref().ok_or_else(|| Code::Unsupported.error(SPLIT))?;
+        self.by_source[source].edit(writer, rows, target)
+    }
+
+    pub(super) fn statement(&self, writer: &dyn Writer, shape: &Shape, rows: &[&Literals]) -> String {
+        self.by_source[&shape.source].statement(writer, shape, rows)
+    }
+}
+
+impl<'a> Editor<'a> {
+    fn new(plan: &'a Plan, sides: [Side; 2], destination: &'a Destination, delete_extra: bool) -> Result<Self> {
+        let ([source, target], zone) = (sides.map(|side| &plan.sides[&side]), plan.zone()?);
+        let judge = plan.judge(sides[0], sides[1])?;
         let (mut source_columns, mut target_columns) = (source.columns.clone(), target.columns.clone());
         let mut free: Vec<_> = target.table.columns.iter().filter(|column| !target.columns.contains(column)).collect();
         for ignored in source.table.columns.iter().filter(|column| !source.columns.contains(column)) {
@@ -46,11 +96,8 @@ impl<'a> Editor<'a> {
                 target_columns.push(free.remove(place).clone());
             }
         }
-        Ok(Self { plan, side, destination, source_columns, target_columns, judge, zone, delete_extra })
-    }
-
-    pub(super) fn table(&self) -> &TableName {
-        &self.plan.sides[&self.side].table.name
+        let [source, side] = sides;
+        Ok(Self { plan, source, side, destination, source_columns, target_columns, judge, zone, delete_extra })
     }
 
     /// The places of the columns that differ beyond the job's tolerances.
@@ -63,30 +110,20 @@ impl<'a> Editor<'a> {
         Ok(places)
     }
 
-    pub(super) fn agree(&self, source: &Found, target: &Found) -> Result<bool> {
-        Ok(match (source, target) {
-            (Found::Nothing, Found::Nothing) => true,
-            (Found::Row(source), Found::Row(target)) => self.changed(source, target)?.is_empty(),
-            _ => false,
-        })
-    }
-
-    /// For sides that do not agree. An error is the reason to leave the key.
-    pub(super) fn edit(&self, writer: &dyn Writer, source: &Found, target: &Found) -> Result<(Shape, Literals)> {
+    fn edit(&self, writer: &dyn Writer, source: &Group, target: &Group) -> Result<(Shape, Literals)> {
         let leave = |reason: &str| Err(Code::Unsupported.error(reason));
         let is_writable = |place: &usize| !self.destination.generated.contains(&self.target_columns[*place].name);
         let (key_len, compared) = (self.plan.layout.key_len(), self.plan.layout.columns.len());
-        let (action, guarded, written): (_, Vec<_>, Vec<_>) = match (source, target) {
-            (Found::Several, _) | (_, Found::Several) => return leave("the key has several rows on one side"),
-            (Found::Nothing, _) if !self.delete_extra => {
+        let (action, guarded, written): (_, Vec<_>, Vec<_>) = match (source.count(), target.count()) {
+            (2.., _) | (_, 2..) => return leave("the key has several rows on one side"),
+            (0, _) if !self.delete_extra => {
                 return leave("only the target has it; --delete-extra deletes it");
             }
-            (Found::Nothing, _) => (Action::Delete, (key_len..compared).collect(), Vec::new()),
-            (_, Found::Nothing) => {
-                (Action::Insert, Vec::new(), (0..self.target_columns.len()).filter(is_writable).collect())
-            }
-            (Found::Row(source), Found::Row(target)) => {
-                let changed: Vec<_> = self.changed(source, target)?.into_iter().filter(is_writable).collect();
+            (0, _) => (Action::Delete, (key_len..compared).collect(), Vec::new()),
+            (_, 0) => (Action::Insert, Vec::new(), (0..self.target_columns.len()).filter(is_writable).collect()),
+            (1, 1) => {
+                let changed: Vec<_> =
+                    self.changed(source.row(0), target.row(0))?.into_iter().filter(is_writable).collect();
                 if changed.is_empty() {
                     return leave("it differs only in columns that the target generates");
                 }
@@ -120,19 +157,19 @@ impl<'a> Editor<'a> {
             written: written.iter().map(|place| new(*place)).collect::<Result<_>>()?,
         };
         let null_key_parts = if is_new { &source } else { &target }[..key_len].iter().map(Option::is_none).collect();
-        Ok((Shape { action, null_key_parts, guarded, written }, literals))
+        Ok((Shape { action, source: self.source, null_key_parts, guarded, written }, literals))
     }
 
-    pub(super) fn statement(&self, writer: &dyn Writer, shape: &Shape, rows: &[&Literals]) -> String {
+    fn statement(&self, writer: &dyn Writer, shape: &Shape, rows: &[&Literals]) -> String {
         let columns = |places: &[usize]| places.iter().map(|place| &self.target_columns[*place]).collect::<Vec<_>>();
         let key: Vec<_> = self.target_columns.iter().zip(shape.null_key_parts.iter().copied()).collect();
         let (guarded, written) = (&columns(&shape.guarded), &columns(&shape.written));
-        let (table, destination) = (self.table(), self.destination);
+        let (table, destination) = (&self.plan.sides[&self.side].table.name, self.destination);
         writer.statement(Change { action: shape.action, table, destination, key: &key, guarded, written }, rows)
     }
 }
 
-fn cells(found: &Found) -> Result<Vec<Cell<'_>>> {
-    let mut rest = if let Found::Row(row) = found { &row[..] } else { &[] };
+fn cells(found: &Group) -> Result<Vec<Cell<'_>>> {
+    let mut rest = found.row(0);
     std::iter::from_fn(|| (!rest.is_empty()).then(|| take_cell(&mut rest))).collect()
 }

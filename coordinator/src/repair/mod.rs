@@ -1,10 +1,10 @@
-//! Makes targets match their source, one target at a time.
+//! Makes targets match their source, or nodes the majority, one at a time.
 //!
 //! The store gives only the keys. Each batch of them is read afresh, the target before the source, so that what is
 //! written is never older than what it replaces; a write to the target after that trips the statement's guard.
 //! A key counts as repaired only once both sides have been read again and judged equal.
 //!
-//! Structure, tables without a key and keys that repeat are left, and named.
+//! After a vote, each key is voted on afresh too. Splits, structure, tables without a key and keys that repeat are left, and named.
 
 mod edits;
 mod lookup;
@@ -15,12 +15,14 @@ mod target;
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::BoxStream;
+use outcome::Outcome;
 use rowcall_common::plan::Plan;
 use rowcall_common::report::{Counts, JobState, Scope, Verdict};
 use rowcall_common::schema::TableName;
-use rowcall_common::spec::{JobSpec, SOURCE, Side};
-use rowcall_common::{Code, Result, names};
+use rowcall_common::spec::{JobSpec, NO_MAJORITY, Side};
+use rowcall_common::{Code, Result};
 use rowcall_db::Link;
 use rowcall_proto::v1::repair_event::Event;
 use rowcall_proto::v1::repairs_server::Repairs;
@@ -41,7 +43,7 @@ struct Repair {
     request: v1::RepairRequest,
     /// With its secrets.
     spec: JobSpec,
-    /// Every table that the job read from the source, asked for or not.
+    /// Every table that the job read from the source, asked for or not. A vote has none.
     source_tables: Vec<TableName>,
     events: mpsc::Sender<Event>,
 }
@@ -78,13 +80,16 @@ async fn start(
         return Err(Code::Invalid.error(format!("job {id} compared only counts; compare again without --counts")));
     }
     let job = coordinator.dispatcher.call(move |it| it.job_with_secrets(it.store.find_job(&id)?.0)).await?;
+    if job.spec.vote().is_some_and(|vote| vote.sql.is_some()) {
+        return Err(Code::Invalid.error("the job voted on a query, which cannot be written to; vote on its tables"));
+    }
     if job.spec.no_values && !request.apply && !request.show_values {
         return Err(Code::Invalid.error(
             "the job ran with --no-values, and its SQL would show them; use --apply, or insist with --show-values",
         ));
     }
     let (spec, source_tables) = (job.spec.clone(), job.survey.iter().flat_map(|survey| &survey.tables));
-    let source_tables = source_tables.map(|pair| pair.source.clone()).collect();
+    let source_tables = source_tables.filter(|_| spec.vote().is_none()).map(|pair| pair.source.clone()).collect();
     let damage = coordinator.read(move |_, store| store.snapshot(|store| damage(store, &job, &asked))).await?;
 
     let start = Event::Start(v1::RepairStart { job: report.job, incomplete: report.verdict == Verdict::Incomplete });
@@ -99,21 +104,18 @@ async fn start(
 
 /// By target.
 fn damage(store: &Store, job: &JobRow, request: &v1::RepairRequest) -> Result<BTreeMap<Side, Vec<Damage>>> {
-    let labels = job.spec.databases[1..].iter().map(|database| database.label.as_str());
-    let side_of = |label: &String| {
-        let place = names::find("target", label, labels.clone())?;
-        place.map(|place| place + 1).ok_or_else(|| names::not_found("target", label, labels.clone()))
-    };
-    let sides: Vec<_> = request.targets.iter().map(side_of).collect::<Result<_>>()?;
     let Some(survey) = &job.survey else {
         return Err(Code::Conflict.error(format!("job {} failed before it read anything; rerun it", job.id)));
     };
+    let labels = request.targets.iter().map(|label| survey.find_label(&job.spec, label)).collect::<Result<Vec<_>>>()?;
     let tables = request.tables.iter().map(|pattern| survey.select(pattern)).collect::<Result<Vec<_>>>()?.concat();
 
     let mut damage = BTreeMap::<_, Vec<_>>::new();
     for result in store.results(job.key)? {
         let table = survey.tables[result.position].source.clone();
-        if !(sides.is_empty() || sides.contains(&result.side)) || !(tables.is_empty() || tables.contains(&table)) {
+        if !(labels.is_empty() || labels.contains(&survey.label(&job.spec, result.side)))
+            || !(tables.is_empty() || tables.contains(&table))
+        {
             continue;
         }
         let counts = store.totals(&result)?.tally.counts;
@@ -130,17 +132,23 @@ fn damage(store: &Store, job: &JobRow, request: &v1::RepairRequest) -> Result<BT
 
 impl Repair {
     async fn run(self, damage: BTreeMap<Side, Vec<Damage>>) {
-        let mut source = Link::new(self.spec.databases[SOURCE].clone());
+        let mut others: Vec<_> = self.spec.databases.iter().cloned().map(Link::new).collect();
         let mut refusal = None;
         for (side, damage) in damage {
-            let mut target = Link::new(self.spec.databases[side].clone());
-            let results = target::repair(&self, side, &damage, &mut source, &mut target, &mut refusal).await;
-            target.close().await;
+            let results = match self.spec.databases.get(side).cloned().map(Link::new) {
+                Some(mut target) => {
+                    others[side].close().await;
+                    let results = target::repair(&self, side, &damage, &mut others, &mut target, &mut refusal).await;
+                    target.close().await;
+                    results
+                }
+                None => damage.iter().map(|damage| Outcome::new(damage, NO_MAJORITY).skip_splits()).collect(),
+            };
             for result in results {
                 let _ = self.events.send(Event::Result(result)).await;
             }
         }
-        source.close().await;
+        join_all(others.iter_mut().map(Link::close)).await;
     }
 
     async fn print(&self, target: &str, text: String) -> Result<()> {

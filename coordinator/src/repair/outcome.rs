@@ -69,6 +69,13 @@ impl Outcome {
         self.end();
     }
 
+    pub(super) fn skip_splits(mut self) -> v1::RepairResult {
+        if !self.is_finished {
+            self.leave_all(super::edits::SPLIT);
+        }
+        self.finish(None)
+    }
+
     pub(super) fn fail(&mut self, error: Error) {
         self.result.error = Some(error.into());
         self.end();

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
-use rowcall_common::spec::SOURCE;
 use rowcall_common::{Code, Error, Result};
+use rowcall_db::lookup::Key;
 use rowcall_db::repair::{Action, Literals};
 use rowcall_db::{Link, within};
 use rowcall_proto::v1::Difference;
 use rowcall_proto::v1::difference::Kind;
 
-use super::edits::{Editor, Shape};
-use super::lookup::{Found, Key, begin, find};
+use super::edits::{Editors, Shape};
+use super::lookup::Links;
 use super::outcome::Outcome;
 use super::{Damage, Repair};
 use crate::DifferenceQuery;
@@ -24,11 +24,6 @@ const BATCH_BYTES: u64 = 16 << 20;
 const STATEMENT_BYTES: usize = 1 << 20;
 const WRITTEN_MEANWHILE: &str = "it differs again: a side was written to meanwhile, or the target altered the value";
 
-pub(super) struct Links<'a> {
-    pub source: &'a mut Link,
-    pub target: &'a mut Link,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keys {
     Extra,
@@ -40,7 +35,7 @@ pub(super) enum Keys {
 pub(super) struct TableRepair<'a> {
     repair: &'a Repair,
     damage: &'a Damage,
-    pub editor: Editor<'a>,
+    pub editor: Editors<'a>,
     outcome: &'a mut Outcome,
     waiting: Vec<Task>,
     hasher: RandomState,
@@ -56,7 +51,7 @@ struct Task {
 }
 
 impl<'a> TableRepair<'a> {
-    pub(super) fn new(repair: &'a Repair, damage: &'a Damage, editor: Editor<'a>, outcome: &'a mut Outcome) -> Self {
+    pub(super) fn new(repair: &'a Repair, damage: &'a Damage, editor: Editors<'a>, outcome: &'a mut Outcome) -> Self {
         Self { repair, damage, editor, outcome, waiting: Vec::new(), hasher: RandomState::new() }
     }
 
@@ -82,8 +77,7 @@ impl<'a> TableRepair<'a> {
             }
             Err(error) => {
                 self.outcome.fail(error);
-                links.source.close_unless_at_rest().await;
-                links.target.close_unless_at_rest().await;
+                links.close_unless_at_rest().await;
                 Ok(())
             }
             Ok(()) => Ok(()),
@@ -99,10 +93,9 @@ impl<'a> TableRepair<'a> {
         if 0 == if keys == Keys::Extra { counts.extra } else { counts.missing + counts.changed } {
             return Ok(());
         }
-        let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
         let mut query = DifferenceQuery {
             job: self.repair.request.job.clone(),
-            table: Some(format!("{}.{}", quoted(&table.schema), quoted(&table.name))),
+            table: Some(table.pattern()),
             target: Some(links.target.label().to_owned()),
             ..DifferenceQuery::default()
         };
@@ -125,15 +118,16 @@ impl<'a> TableRepair<'a> {
 
     /// One for each key.
     fn tasks(&self, differences: impl Iterator<Item = Difference>) -> Result<Vec<Task>> {
-        let Editor { plan, side, .. } = self.editor;
-        let codecs = [plan.key_codec(SOURCE)?, plan.key_codec(side)?];
+        let Editors { plan, side, .. } = self.editor;
+        let codecs =
+            plan.sides.keys().map(|side| Ok((*side, plan.key_codec(*side)?))).collect::<Result<BTreeMap<_, _>>>()?;
         let (mut tasks, mut places) = (Vec::new(), HashMap::new());
         for difference in differences {
-            let (is_extra, mut canonical) = (difference.kind() == Kind::Extra, Vec::new());
-            codecs[usize::from(is_extra)].write_key(&difference.key_cells, &mut canonical)?;
+            let (speller, mut canonical) = (difference.speller(side), Vec::new());
+            codecs[&speller].write_key(&difference.key_cells, &mut canonical)?;
             let place = *places.entry(canonical.clone()).or_insert(tasks.len());
             if place == tasks.len() {
-                let key = Key { speller: if is_extra { side } else { SOURCE }, cells: difference.key_cells, canonical };
+                let key = Key { speller, cells: difference.key_cells, canonical };
                 tasks.push(Task { key, copies: 0, first_seen: None, refusal: None });
             }
             tasks[place].copies += 1;
@@ -142,7 +136,8 @@ impl<'a> TableRepair<'a> {
     }
 
     async fn in_batches(&mut self, tasks: Vec<Task>, links: &mut Links<'_>) -> Result<()> {
-        let sides = [SOURCE, self.editor.side].map(|side| &self.editor.plan.sides[&side]);
+        let sides = self.editor.by_source.keys().chain([&self.editor.side]).map(|side| &self.editor.plan.sides[side]);
+        let sides: Vec<_> = sides.collect();
         let widest = sides.iter().map(|side| side.table.estimated_row_bytes).fold(1, u64::max);
         let most = if sides.iter().all(|side| side.can_look_up) { BATCH_KEYS } else { SCANNED_BATCH_KEYS };
         let mut tasks = tasks.into_iter();
@@ -154,32 +149,17 @@ impl<'a> TableRepair<'a> {
         Ok(())
     }
 
-    /// The source's and the target's rows of each key.
-    async fn read(&self, keys: Vec<&Key>, links: &mut Links<'_>) -> Result<Vec<(Found, Found)>> {
-        let Editor { plan, side, .. } = self.editor;
-        // The target's snapshot is the older, and after that the two can be read at once.
-        let has_snapshot = begin(links.target, plan, side).await?;
-        let target = find(links.target, plan, side, &plan.sides[&side].columns, &keys);
-        let source = async {
-            begin(links.source, plan, SOURCE).await?;
-            find(links.source, plan, SOURCE, &self.editor.source_columns, &keys).await
-        };
-        let (target, source) =
-            if has_snapshot { futures::try_join!(target, source)? } else { (target.await?, source.await?) };
-        Ok(source.into_iter().zip(target).collect())
-    }
-
     async fn batch(&mut self, tasks: Vec<Task>, links: &mut Links<'_>) -> Result<()> {
-        let found = self.read(tasks.iter().map(|task| &task.key).collect(), links).await?;
+        let found = links.read(&self.editor, &Vec::from_iter(tasks.iter().map(|task| &task.key))).await?;
         let mut shapes = BTreeMap::<_, Vec<_>>::new();
-        for (mut task, (source, target)) in tasks.into_iter().zip(found) {
-            let seen = self.hasher.hash_one(&target);
-            if self.editor.agree(&source, &target)? {
+        for (mut task, held) in tasks.into_iter().zip(found) {
+            let seen = self.hasher.hash_one(&held.target);
+            if self.editor.agree(&held)? {
                 self.count(&task, None);
             } else if *task.first_seen.get_or_insert(seen) != seen {
                 self.leave(&task, WRITTEN_MEANWHILE);
             } else {
-                let edit = self.editor.edit(&*links.target.session()?.writer(), &source, &target);
+                let edit = self.editor.edit(&*links.target.session()?.writer(), &held);
                 match edit {
                     Ok((shape, literals)) => {
                         shapes.entry(shape).or_default().push((Task { refusal: None, ..task }, literals))
@@ -252,11 +232,11 @@ impl<'a> TableRepair<'a> {
     }
 
     async fn verify(&mut self, written: Vec<(Task, Action)>, links: &mut Links<'_>) -> Result<()> {
-        let found = self.read(written.iter().map(|(task, _)| &task.key).collect(), links).await?;
-        for ((mut task, action), (source, target)) in written.into_iter().zip(found) {
-            if self.editor.agree(&source, &target)? {
+        let found = links.read(&self.editor, &Vec::from_iter(written.iter().map(|(task, _)| &task.key))).await?;
+        for ((mut task, action), held) in written.into_iter().zip(found) {
+            if self.editor.agree(&held)? {
                 self.count(&task, Some(action));
-            } else if task.first_seen != Some(self.hasher.hash_one(&target)) {
+            } else if task.first_seen != Some(self.hasher.hash_one(&held.target)) {
                 self.leave(&task, WRITTEN_MEANWHILE);
             } else {
                 let cause = match action {

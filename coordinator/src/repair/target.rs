@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use rowcall_common::schema::TableName;
-use rowcall_common::spec::{DEFAULT_STALL_TIMEOUT, Side};
+use rowcall_common::spec::{DEFAULT_STALL_TIMEOUT, SOURCE, Side};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::repair::Destination;
 use rowcall_db::{Link, within};
 use rowcall_proto::v1;
 
-use super::edits::Editor;
+use super::edits::Editors;
+use super::lookup::Links;
 use super::outcome::Outcome;
-use super::table::{Keys, Links, TableRepair};
+use super::table::{Keys, TableRepair};
 use super::{Damage, Repair};
 
 /// `refusal` keeps a login that was refused, so that the password is not tried for the next target.
@@ -19,19 +20,20 @@ pub(super) async fn repair(
     repair: &Repair,
     side: Side,
     damage: &[Damage],
-    source: &mut Link,
+    others: &mut [Link],
     target: &mut Link,
     refusal: &mut Option<Error>,
 ) -> Vec<v1::RepairResult> {
     let label = target.label().to_owned();
     let mut outcomes: Vec<_> = damage.iter().map(|damage| Outcome::new(damage, &label)).collect();
-    let mut links = Links { source, target };
+    let mut links = Links { others, target };
     let ended = match refusal.clone() {
         Some(error) => Err(error),
         None => run(repair, side, damage, &mut outcomes, &mut links).await,
     };
-    links.source.close_unless_at_rest().await;
-    *refusal = ended.clone().err().filter(|error| error.code == Code::Login && links.source.session().is_err());
+    links.close_unless_at_rest().await;
+    let is_anothers = |error: &Error| error.code == Code::Login && !error.message.starts_with(&format!("{label}: "));
+    *refusal = ended.clone().err().filter(is_anothers);
     outcomes.into_iter().map(|outcome| outcome.finish(ended.as_ref().err())).collect()
 }
 
@@ -45,8 +47,12 @@ async fn run(
     let label = links.target.label().to_owned();
     let patience = repair.spec.limits.stall_timeout.unwrap_or(DEFAULT_STALL_TIMEOUT);
     let patience = patience.saturating_add(Duration::from_millis(100) * repair.source_tables.len() as u32);
-    let sources = within(patience, async { links.source.connect().await?.describe(&repair.source_tables).await }).await;
-    let sources = sources.map_err(|error| error.within(links.source.label()))?;
+    let mut sources = Vec::new();
+    if !repair.source_tables.is_empty() {
+        let source = &mut links.others[SOURCE];
+        let described = within(patience, async { source.connect().await?.describe(&repair.source_tables).await }).await;
+        sources = described.map_err(|error| error.within(source.label()))?;
+    }
     let is_sources = |identity| sources.iter().flatten().any(|table| table.identity.as_ref() == Some(identity));
 
     let mut planned = Vec::new();
@@ -85,7 +91,7 @@ async fn run(
             Some(Destination { unwritable: Some(why), .. }) => {
                 Err(Code::Unsupported.error(format!("the target's table is not written to, because {why}")))
             }
-            Some(destination) => Editor::new(plan, side, destination, repair.request.delete_extra),
+            Some(destination) => Editors::new(plan, side, destination, repair.request.delete_extra),
         };
         match editor {
             Ok(editor) => tables.push(TableRepair::new(repair, damage, editor, outcome)),

@@ -202,7 +202,8 @@ impl Scheduler {
         }
     }
 
-    /// The caller stores the targets that have no error; the others are tried again or fail.
+    /// The caller stores the targets that have no error, unless they are joint with one that has. The others are tried
+    /// again or fail.
     pub(crate) fn attempt_ended(
         &mut self,
         worker: WorkerId,
@@ -221,10 +222,10 @@ impl Scheduler {
         }
     }
 
-    /// Call in place of storing a target whose attempt ended well but left doubts.
-    pub(crate) fn settle_later(&mut self, key: JobKey, work: &Work, side: Side, until: Instant) {
+    /// Call in place of storing lanes whose attempt ended well but left doubts.
+    pub(crate) fn settle_later(&mut self, key: JobKey, work: &Work, lanes: &[Side], until: Instant) {
         if let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.winding_down) {
-            job.queue.settle_later(work, side, until);
+            job.queue.settle_later(work, lanes, until);
         }
     }
 

@@ -3,6 +3,8 @@
 //! A passing error is tried again after a growing pause, for that target alone. A target in trouble is kept
 //! apart from the healthy ones, so that it cannot slow them. Once it has used up its attempts on one shard
 //! without finishing any other, the rest of its shards fail at once instead of waiting their turn.
+//!
+//! Joint lanes are never parted: an error in one voids the attempt, and all that have not failed for good go again.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -22,7 +24,8 @@ pub(crate) struct Work {
     pub shard: ShardKey,
     pub plan: PlanKey,
     pub targets: Arc<[Side]>,
-    /// Its scan is done, and its one target has doubts to look at again.
+    pub is_joint: bool,
+    /// Its scan is done, and there are doubts to look at again.
     pub is_settling: bool,
     failures: u8,
     /// How many shards the target had finished when this one first failed.
@@ -55,7 +58,11 @@ struct Health {
 
 impl Work {
     pub(crate) fn new(shard: ShardKey, plan: PlanKey, targets: Arc<[Side]>) -> Self {
-        Self { shard, plan, targets, is_settling: false, failures: 0, finished_before: 0 }
+        Self { shard, plan, targets, is_joint: false, is_settling: false, failures: 0, finished_before: 0 }
+    }
+
+    pub(crate) fn joint(self, is_joint: bool) -> Self {
+        Self { is_joint, ..self }
     }
 
     fn only_for(&self, targets: impl IntoIterator<Item = Side>) -> Self {
@@ -69,8 +76,8 @@ impl Queue {
         self.ready.extend(work);
     }
 
-    pub(super) fn settle_later(&mut self, work: &Work, side: Side, until: Instant) {
-        let work = self.without_given_up(Work { is_settling: true, ..work.only_for([side]) });
+    pub(super) fn settle_later(&mut self, work: &Work, lanes: &[Side], until: Instant) {
+        let work = self.without_given_up(Work { is_settling: true, ..work.only_for(lanes.iter().copied()) });
         self.paused.extend(work.map(|work| (until, work)));
     }
 
@@ -97,7 +104,7 @@ impl Queue {
         let stalls = self.stalls.get(&work.plan).copied().unwrap_or(0);
         let in_trouble = |side: &Side| self.health.get(side).is_some_and(|health| health.in_trouble);
         let (troubled, healthy): (Vec<_>, Vec<_>) = work.targets.iter().copied().partition(in_trouble);
-        if troubled.is_empty() || healthy.is_empty() {
+        if work.is_joint || troubled.is_empty() || healthy.is_empty() {
             return Some((work, stalls));
         }
         self.ready.push_back(work.only_for(troubled));
@@ -116,11 +123,18 @@ impl Queue {
         now: Instant,
     ) {
         let errors: Vec<_> = work.targets.iter().map(|side| (*side, error_of(*side))).collect();
-        let mut again = Vec::new();
+        let is_void = work.is_joint && errors.iter().any(|(_, error)| error.is_some());
+        // Lanes that one cause has struck, such as the source's failure, share their next read.
+        let mut again: Vec<(Option<&Error>, u32, Vec<Side>)> = Vec::new();
+        let mut spared = Vec::new();
         for (side, error) in &errors {
             let health = self.health.entry(*side).or_default();
             let Some(error) = error else {
-                *health = Health { finished: health.finished + 1, in_trouble: false };
+                if is_void {
+                    spared.push(*side);
+                } else {
+                    *health = Health { finished: health.finished + 1, in_trouble: false };
+                }
                 continue;
             };
             health.in_trouble |= error.code.is_passing() && error.code != Code::WorkerLost;
@@ -131,12 +145,11 @@ impl Queue {
             }
             if error.code.is_passing() && work.failures + 1 < MAX_ATTEMPTS {
                 let finished_before = if work.failures == 0 { finished } else { work.finished_before };
-                again.push(Work {
-                    is_settling: false,
-                    failures: work.failures + 1,
-                    finished_before,
-                    ..work.only_for([*side])
-                });
+                let cause = Some(error).filter(|_| !work.is_joint);
+                match again.iter_mut().find(|it| it.0 == cause && (work.is_joint || it.1 == finished_before)) {
+                    Some((.., sides)) => sides.push(*side),
+                    None => again.push((cause, finished_before, vec![*side])),
+                }
                 continue;
             }
             self.failures.push(Failure { shard: work.shard, side: *side, error: error.clone() });
@@ -149,9 +162,16 @@ impl Queue {
             }
         }
         let until = now + FIRST_PAUSE * 2_u32.pow(work.failures.into());
-        for work in again {
+        for (_, finished_before, mut sides) in again {
+            sides.append(&mut spared);
+            sides.sort_unstable();
+            let work =
+                Work { is_settling: false, failures: work.failures + 1, finished_before, ..work.only_for(sides) };
             let work = self.without_given_up(work);
             self.paused.extend(work.map(|work| (until, work)));
+        }
+        if !spared.is_empty() {
+            self.push(Work { is_settling: false, failures: 0, ..work.only_for(spared) });
         }
     }
 

@@ -32,8 +32,12 @@ impl Stage {
             "planned" => {
                 let (job, targets) =
                     (number(1) as JobKey, || list("targets").map(|side| side.parse().unwrap()).collect());
-                list("shards")
-                    .for_each(|shard| scheduler.add_work(job, Work::new(shard.parse().unwrap(), job, targets())));
+                list("shards").for_each(|shard| {
+                    scheduler.add_work(
+                        job,
+                        Work::new(shard.parse().unwrap(), job, targets()).joint(words.contains(&"joint")),
+                    )
+                });
                 scheduler.planning_ended(job);
             }
             "join" => {

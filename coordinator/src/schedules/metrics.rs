@@ -9,7 +9,7 @@ use rowcall_common::report::Grade;
 use rowcall_common::schedule::ScheduleStatus;
 
 use crate::Coordinator;
-use crate::alerts::name_of;
+use rowcall_common::text::word;
 
 type Gauges = Family<Vec<(&'static str, String)>, Gauge>;
 
@@ -33,7 +33,7 @@ impl Coordinator {
 
         let verdicts = Gauges::default();
         for (schedule, verdict) in list.schedules.iter().filter_map(|it| Some((it, it.last_verdict?))) {
-            verdicts.get_or_create(&vec![("schedule", schedule.name.clone()), ("verdict", name_of(verdict))]).set(1);
+            verdicts.get_or_create(&vec![("schedule", schedule.name.clone()), ("verdict", word(verdict))]).set(1);
         }
         registry.register("schedule_last_verdict", "The last run's verdict", verdicts);
         registry.register("alerts", "The alerts of stored jobs", self.alert_gauges().await?);

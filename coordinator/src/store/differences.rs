@@ -3,7 +3,7 @@
 use prost::Message;
 use rowcall_common::report::Counts;
 use rowcall_common::shard::Tally;
-use rowcall_common::{Code, Result, names};
+use rowcall_common::{Code, Result};
 use rowcall_proto::v1::{Difference, DifferenceBatch};
 use rusqlite::params;
 
@@ -71,22 +71,16 @@ impl Store {
     /// Keeps only the differences whose keys no other shard has reported, and counts them again.
     pub(crate) fn claim_differences(&self, result: ResultKey, shard: ShardKey, tally: &mut Tally) -> Result<()> {
         *tally = Tally {
-            counts: Counts { missing: 0, extra: 0, changed: 0, unsettled: 0, ..tally.counts },
+            counts: Counts { missing: 0, extra: 0, changed: 0, unsettled: 0, flagged: 0, ..tally.counts },
             ..Tally::default()
         };
         let sql = "SELECT key FROM differences WHERE result = ? AND shard = ?";
         for key in self.rows(sql, [result, shard], |row| row.get::<_, i64>(0))? {
             let (mut kept, mut all_kept) = (DifferenceBatch::default(), true);
             for difference in self.batch(key)? {
-                let mut row_key = Vec::new();
-                difference
-                    .key
-                    .iter()
-                    .try_for_each(|value| value.encode_length_delimited(&mut row_key))
-                    .map_err(failed)?;
                 let sql =
                     "INSERT INTO claims VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET shard = ?3 WHERE shard = ?3";
-                if self.write(sql, params![result, row_key, shard])? > 0 {
+                if self.write(sql, params![result, claim(&difference), shard])? > 0 {
                     difference.count_in(tally);
                     kept.differences.push(difference);
                 } else {
@@ -100,6 +94,10 @@ impl Store {
         Ok(())
     }
 
+    pub(crate) fn drop_claims(&self, shard: ShardKey) -> Result<()> {
+        self.write("DELETE FROM claims WHERE shard = ?", [shard]).map(drop)
+    }
+
     pub(crate) fn batch(&self, key: i64) -> Result<Vec<Difference>> {
         let sql = "SELECT batch FROM differences WHERE key = ?";
         let batch = self.row(sql, [key], |row| Ok(DifferenceBatch::decode(row.get_ref(0)?.as_blob()?)))?;
@@ -109,12 +107,7 @@ impl Store {
     pub(crate) fn differences(&self, job: &JobRow, query: &DifferenceQuery) -> Result<DifferencePage> {
         let mut page = DifferencePage::default();
         let Some(survey) = &job.survey else { return Ok(page) };
-        let labels = job.spec.databases.iter().map(|database| database.label.as_str());
-        let find_target = |label: &String| {
-            names::find("target", label, labels.clone())?
-                .ok_or_else(|| names::not_found("target", label, labels.clone()))
-        };
-        let wanted_side = query.target.as_ref().map(find_target).transpose()?;
+        let wanted_label = query.target.as_ref().map(|label| survey.find_label(&job.spec, label)).transpose()?;
         let wanted_tables = query.table.as_deref().map(|pattern| survey.select(pattern)).transpose()?;
         let mut cursor = Cursor::parse(&query.page_token)?;
         let mut room = (PAGE_BYTES, if query.page_size == 0 { usize::MAX } else { query.page_size as usize });
@@ -126,7 +119,7 @@ impl Store {
         })?;
         for (result, position, side) in results {
             let table = &survey.tables[position].source;
-            if wanted_side.is_some_and(|wanted| wanted != side)
+            if wanted_label.is_some_and(|wanted| wanted != survey.label(&job.spec, side))
                 || wanted_tables.as_ref().is_some_and(|all| !all.contains(table))
             {
                 continue;
@@ -142,7 +135,7 @@ impl Store {
                 let layout = paired.layout.ok_or_else(|| failed("differences have no columns"))?;
                 let columns = layout.columns_of_differences(job.spec.no_values);
                 room.0 = room.0.saturating_sub(columns.iter().map(|name| name.len() + 2).sum());
-                let target = job.spec.databases[side].label.clone();
+                let target = survey.label(&job.spec, side).to_owned();
                 page.groups.push(DifferenceGroup {
                     schema: table.schema.clone(),
                     table: table.name.clone(),
@@ -182,6 +175,11 @@ impl Store {
     }
 }
 
+/// The difference's key, however its side spelt the cells.
+pub(super) fn claim(difference: &Difference) -> Vec<u8> {
+    difference.key.iter().flat_map(Message::encode_length_delimited_to_vec).collect()
+}
+
 impl Cursor {
     fn parse(token: &str) -> Result<Self> {
         if token.is_empty() {
@@ -191,15 +189,5 @@ impl Cursor {
             Ok(&[result, shard, batch, offset]) => Ok(Self { result, shard, batch, offset: offset as usize }),
             _ => Err(Code::Invalid.error("page_token is not one that an earlier page gave")),
         }
-    }
-}
-
-impl super::Survey {
-    pub(crate) fn select(&self, pattern: &str) -> Result<Vec<rowcall_common::schema::TableName>> {
-        let listed = self
-            .tables
-            .iter()
-            .map(|pair| rowcall_common::schema::ListedTable { name: pair.source.clone(), is_base: true });
-        names::select_tables(pattern, None, &listed.collect::<Vec<_>>())
     }
 }

@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rowcall_common::Result;
 use rowcall_common::merge::Doubt;
+use rowcall_common::spec::Lane;
 use rusqlite::params;
 
+use super::differences::claim;
 use super::{ResultKey, ShardKey, Store};
 
 /// In one attempt.
@@ -45,15 +47,25 @@ impl Store {
         Ok(doubts)
     }
 
-    /// Makes a doubt of each key that the `earlier` result reported.
-    pub(crate) fn doubt_differences(&self, earlier: ResultKey, result: ResultKey, shard: ShardKey) -> Result<()> {
+    /// Makes a doubt of each key that the `earlier` result reported. Joint lanes make one between them.
+    pub(crate) fn doubt_differences(
+        &self,
+        earlier: ResultKey,
+        (result, lane): (ResultKey, Lane),
+        shard: ShardKey,
+        is_joint: bool,
+    ) -> Result<()> {
         let mut last = Doubt::default();
         let sql = "SELECT key FROM differences WHERE result = ? ORDER BY shard, key";
         for key in self.rows(sql, [earlier], |row| row.get(0))? {
             let mut batch = Vec::new();
             for difference in self.batch(key)? {
-                let spelt_by_target = difference.key_is_the_targets;
-                let doubt = Doubt { key_cells: difference.key_cells, spelt_by_target, ..Doubt::default() };
+                let sql = "INSERT OR IGNORE INTO claims SELECT max(result), ?2, ?1 FROM units WHERE shard = ?1";
+                if is_joint && self.write(sql, params![shard, claim(&difference)])? == 0 {
+                    continue;
+                }
+                let doubt =
+                    Doubt { speller: difference.speller(lane), key_cells: difference.key_cells, ..Doubt::default() };
                 // The surplus copies of a row are neighbours.
                 if doubt.key_cells != last.key_cells {
                     doubt.encode(&mut batch);

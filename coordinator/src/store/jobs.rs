@@ -1,15 +1,14 @@
 //! Jobs, and their runs.
 
 use jiff::Timestamp;
-use rowcall_common::plan::Clock;
 use rowcall_common::report::{JobState, JobStatus, ShardCounts, Verdict};
-use rowcall_common::schema::TableName;
 use rowcall_common::spec::JobSpec;
 use rowcall_common::{Code, Error, Result};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{JobKey, Json, Store, json};
+use super::units::UNREAD;
+use super::{JobKey, Json, Store, Survey, json};
 
 pub(crate) struct JobRow {
     pub key: JobKey,
@@ -23,35 +22,6 @@ pub(crate) struct JobRow {
     pub run: i64,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
-}
-
-/// What the first run found the job to mean. A rerun keeps it, so its tables and window stay the same.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Survey {
-    pub clock: Clock,
-    pub tables: Vec<TablePair>,
-    pub source_schema: Option<String>,
-    pub schemas_not_compared: Vec<String>,
-    pub excluded: Vec<TableName>,
-    /// By side.
-    pub target_only_tables: std::collections::BTreeMap<usize, Vec<TableName>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct TablePair {
-    pub source: TableName,
-    /// `None` for each target's default schema.
-    pub target_schema: Option<String>,
-    /// The user named the target's schema, rather than the source's carrying over.
-    pub schema_is_named: bool,
-    pub target_name: String,
-    /// Places in the job's settings for tables.
-    #[serde(default)]
-    pub settings: Vec<usize>,
-    /// What is wrong with the job's words for this table. If they match none, `source` holds the words.
-    #[serde(default)]
-    pub fault: Option<String>,
 }
 
 /// For display only: no verdict rests on it.
@@ -139,11 +109,8 @@ impl Store {
             params![key, Json(JobState::Running), standalone, resumed, Json(Timestamp::now())],
         )?;
         // What did not hold still is read again.
-        let sql =
-            "UPDATE units SET state = 0, ending = NULL, source_rows = 0, target_rows = 0, matched = 0, missing = 0,
-                       extra = 0, changed = 0, tolerated = 0, unsettled = 0, changes = NULL
-                   WHERE job = ? AND ending IS NOT NULL AND unsettled > 0 AND NOT ?";
-        self.write(sql, params![key, resumed])?;
+        let sql = format!("UPDATE units SET {UNREAD} WHERE job = ? AND ending IS NOT NULL AND unsettled > 0 AND NOT ?");
+        self.write(&sql, params![key, resumed])?;
         self.write("UPDATE results SET error = NULL WHERE job = ?", [key])?;
         self.write("UPDATE units SET state = 0, error = NULL, ending = NULL WHERE job = ? AND ending IS NOT NULL AND state = 2", [key])
             .map(drop)
@@ -172,16 +139,12 @@ impl Store {
         self.write("UPDATE jobs SET progress = ? WHERE key = ?", params![Json(progress), key]).map(drop)
     }
 
-    /// Also makes a result, not yet done, for each table and target that has none.
-    pub(crate) fn save_survey(&self, key: JobKey, survey: &Survey, sides: usize) -> Result<()> {
+    /// Also makes a result, not yet done, for each table and lane that has none.
+    pub(crate) fn save_survey(&self, key: JobKey, survey: &Survey, spec: &JobSpec) -> Result<()> {
         self.write("UPDATE jobs SET survey = ? WHERE key = ?", params![Json(survey), key])?;
-        for position in 0..survey.tables.len() as i64 {
-            for side in 1..sides as i64 {
-                self.write(
-                    "INSERT OR IGNORE INTO results (job, position, side) VALUES (?, ?, ?)",
-                    [key, position, side],
-                )?;
-            }
+        for (position, lane) in survey.lanes(spec) {
+            let sql = "INSERT OR IGNORE INTO results (job, position, side) VALUES (?, ?, ?)";
+            self.write(sql, [key, position as i64, lane as i64])?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod jobs;
 mod named;
 mod overview;
 mod plans;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -24,7 +25,7 @@ pub(crate) use deliveries::{Fate, Head};
 pub use differences::{DifferenceGroup, DifferencePage, DifferenceQuery};
 pub(crate) use folder::{Folder, JobLock};
 use jiff::Timestamp;
-pub(crate) use jobs::{JobRow, Progress, Survey, TablePair};
+pub(crate) use jobs::{JobRow, Progress};
 pub(crate) use named::JobName;
 pub(crate) use overview::Stretch;
 pub(crate) use plans::{Paired, ResultRow};
@@ -34,6 +35,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use survey::{Survey, TablePair};
 pub(crate) use units::{Reading, SHARD_EVENTS_AT_ONCE, ShardState, Totals, UnitEnd};
 
 pub(crate) type JobKey = i64;
@@ -42,7 +44,7 @@ pub(crate) type ShardKey = i64;
 pub(crate) type ResultKey = i64;
 
 /// The schema's version is the number of these that a store has had. A released one never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql")), M::up(include_str!("3.sql"))];
 
 pub(crate) struct Store {
     connection: Connection,

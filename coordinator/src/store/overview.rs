@@ -25,7 +25,7 @@ impl Store {
         let sql = "SELECT min(place) AS first, max(place) AS last, sum(state IS NOT 1 OR unsettled > 0) AS unread,
                           sum(differences) AS differences
                    FROM (SELECT row_number() OVER shards AS place, ntile(?3) OVER shards AS stretch, u.state, u.unsettled,
-                                u.missing + u.extra + u.changed AS differences
+                                u.missing + u.extra + u.changed + u.flagged AS differences
                          FROM shards s LEFT JOIN units u ON u.shard = s.key AND u.result = ?2
                          WHERE s.plan = ?1 WINDOW shards AS (ORDER BY s.key))
                    GROUP BY stretch ORDER BY stretch";
@@ -44,9 +44,13 @@ impl Store {
     /// A few differences of each kind, from the first batches of the shards that have the most of it.
     pub(crate) fn samples(&self, result: &ResultRow) -> Result<Vec<Difference>> {
         let mut samples = Vec::new();
-        for kind in [Kind::Changed, Kind::Missing, Kind::Extra, Kind::Unsettled] {
-            // A unit counts each kind in a column of that name.
-            let column = kind.as_str_name();
+        for column in ["changed", "missing", "extra", "unsettled", "flagged"] {
+            let is_counted_there = |it: &Difference| match it.kind() {
+                kind @ (Kind::Changed | Kind::Missing | Kind::Extra | Kind::Unsettled) => {
+                    kind.as_str_name().eq_ignore_ascii_case(column)
+                }
+                _ => column == "flagged",
+            };
             let sql = format!(
                 "SELECT d.key FROM differences d JOIN units u ON u.shard = d.shard AND u.result = d.result
                  WHERE d.result = ? AND u.state = 1 AND u.{column} > 0 ORDER BY u.{column} DESC, d.shard, d.key LIMIT ?"
@@ -55,7 +59,7 @@ impl Store {
             for batch in self.rows(&sql, [result.key, SAMPLES_OF_A_KIND as i64], |row| row.get(0))? {
                 let room = enough - samples.len();
                 if room > 0 {
-                    samples.extend(self.batch(batch)?.into_iter().filter(|it| it.kind() == kind).take(room));
+                    samples.extend(self.batch(batch)?.into_iter().filter(is_counted_there).take(room));
                 }
             }
         }

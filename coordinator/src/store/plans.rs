@@ -1,9 +1,9 @@
 //! Plans, their shards, and the results that they serve.
 
-use rowcall_common::plan::{Layout, Plan};
+use rowcall_common::plan::{Layout, Plan, structure};
 use rowcall_common::report::StructureNote;
 use rowcall_common::shard::Shard;
-use rowcall_common::spec::Side;
+use rowcall_common::spec::{JobSpec, Side};
 use rowcall_common::value::Kind;
 use rowcall_common::{Error, Result};
 use rusqlite::params;
@@ -37,6 +37,22 @@ pub(crate) struct Paired {
     pub ignored: Vec<String>,
     /// How the table was read, where that is not as the user asked.
     pub hints: Vec<String>,
+    /// Read by the planner itself, for a result that has no shards.
+    pub rows: u64,
+}
+
+impl Paired {
+    /// Of a side that the plan reads, as yet with no notes on structure.
+    pub(crate) fn of(spec: &JobSpec, plan: &Plan, side: Side, ignored: &[&str]) -> Self {
+        Self {
+            layout: Some(plan.layout.clone()),
+            fingerprint: plan.sides[&side].table.fingerprint.clone(),
+            key_kinds: plan.key_kinds(side),
+            ignored: ignored.iter().map(|name| (*name).to_owned()).collect(),
+            hints: structure::hints(spec, plan),
+            ..Self::default()
+        }
+    }
 }
 
 impl Store {

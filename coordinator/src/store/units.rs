@@ -43,6 +43,8 @@ pub(crate) struct Totals {
 }
 
 pub(crate) const SHARD_EVENTS_AT_ONCE: usize = 1_000;
+pub(super) const UNREAD: &str = "state = 0, ending = NULL, source_rows = 0, target_rows = 0, matched = 0, missing = 0,
+    extra = 0, changed = 0, tolerated = 0, unsettled = 0, flagged = 0, changes = NULL, error = NULL";
 const UNITS_OF_RESULT: &str = "FROM shards s JOIN units u ON u.shard = s.key AND u.result = ?2 WHERE s.plan = ?1";
 
 impl Store {
@@ -56,7 +58,7 @@ impl Store {
         let nothing = Tally::default();
         let Tally { counts, changes } = end.read.map_or(&nothing, |reading| &reading.tally);
         let sql = "UPDATE units SET state = ?, ending = ?, attempt = ?, source_rows = ?, target_rows = ?, matched = ?,
-                       missing = ?, extra = ?, changed = ?, tolerated = ?, unsettled = ?, source_written = ?,
+                       missing = ?, extra = ?, changed = ?, tolerated = ?, unsettled = ?, flagged = ?, source_written = ?,
                        changes = ?, read_from = ?, read_until = ?, error = ?
                    WHERE shard = ? AND result = ? AND state <> 1";
         let values = params![
@@ -71,6 +73,7 @@ impl Store {
             counts.changed as i64,
             counts.tolerated as i64,
             counts.unsettled as i64,
+            counts.flagged as i64,
             end.read.is_ok_and(|reading| reading.source_written),
             (*changes != nothing.changes).then_some(Json(changes)),
             end.read.ok().map(|reading| reading.from.as_microsecond()),
@@ -80,6 +83,12 @@ impl Store {
             end.result,
         ];
         self.write(sql, values).map(drop)
+    }
+
+    /// Makes all of a shard's units pending, for lanes that have to be read together.
+    pub(crate) fn reopen_shard(&self, shard: ShardKey) -> Result<()> {
+        self.drop_claims(shard)?;
+        self.write(&format!("UPDATE units SET {UNREAD} WHERE shard = ?"), [shard]).map(drop)
     }
 
     pub(crate) fn last_ending(&self, job: JobKey) -> Result<i64> {
@@ -102,7 +111,8 @@ impl Store {
     pub(crate) fn shard_counts(&self, job: JobKey, run: i64) -> Result<(ShardCounts, u64)> {
         let sql = "SELECT count(*) AS total, sum(least = 1 AND most = 1) AS done, sum(most = 2) AS failed,
                           sum(run = ?2) AS run, sum(differences) AS differences
-                   FROM (SELECT s.run, min(u.state) AS least, max(u.state) AS most, sum(missing + extra + changed) AS differences
+                   FROM (SELECT s.run, min(u.state) AS least, max(u.state) AS most, 
+                                sum(missing + extra + changed + flagged) AS differences
                          FROM plans p JOIN shards s ON s.plan = p.key JOIN units u ON u.shard = s.key
                          WHERE p.job = ?1 GROUP BY p.key, s.key)";
         self.row(sql, [job, run], |row| {
@@ -116,7 +126,7 @@ impl Store {
         let sql = format!(
             "SELECT sum(source_rows) AS source_rows, sum(target_rows) AS target_rows, sum(matched) AS matched,
                     sum(missing) AS missing, sum(extra) AS extra, sum(changed) AS changed, sum(tolerated) AS tolerated,
-                    sum(unsettled) AS unsettled, max(source_written) AS source_written,
+                    sum(unsettled) AS unsettled, sum(flagged) AS flagged, max(source_written) AS source_written,
                     min(read_from) AS read_from, max(read_until) AS read_until {UNITS_OF_RESULT}"
         );
         let mut totals = self.row(&sql, keys, |row| {
@@ -154,7 +164,7 @@ impl Store {
             let event = ShardEvent {
                 schema: table.schema.clone(),
                 table: table.name.clone(),
-                target: job.spec.databases[count(row, "side")? as Side].label.clone(),
+                target: survey.label(&job.spec, count(row, "side")? as Side).to_owned(),
                 shard: count(row, "number")?,
                 attempt: count(row, "attempt")?,
                 counts: counts(row)?,
@@ -175,5 +185,6 @@ fn counts(row: &Row) -> rusqlite::Result<Counts> {
         changed: count(row, "changed")?,
         tolerated: count(row, "tolerated")?,
         unsettled: count(row, "unsettled")?,
+        flagged: count(row, "flagged")?,
     })
 }

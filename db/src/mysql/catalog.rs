@@ -10,12 +10,12 @@ use rowcall_common::{Code, Error, Result};
 use super::dialect::{quote, string, table_name};
 use super::types::{self, Definition};
 use super::wire::{Record, Wire};
+use crate::session::{GUESSED_ROW_BYTES, altered, query_table};
 
 /// Stands in a schema's list for the tables that may be hidden, so that comparing the whole schema fails.
 const HIDDEN_TABLES: &str = "(tables hidden from this account)";
 pub(super) const NO_SUCH_NAME: &str = "rowcall_no_such_name";
 const INNODB: &str = "InnoDB";
-const GUESSED_ROW_BYTES: u64 = 100;
 /// Above this, it costs more to read a table through a secondary index than to sort it.
 const SMALL_TABLE_BYTES: u64 = 8 << 20;
 
@@ -102,21 +102,33 @@ async fn read_table(wire: &mut Wire, server_id: &str, name: &TableName) -> Resul
         lockable: false,
         estimated_rows: rows,
         estimated_row_bytes: bytes.checked_div(rows).map_or(GUESSED_ROW_BYTES, |bytes: u64| bytes.max(1)),
+        query: None,
     })
+}
+
+/// A statement that parses alone cannot close the brackets around it, and only a query parses within them.
+pub(super) async fn describe_query(wire: &mut Wire, server_id: &str, sql: &str, schema: &str) -> Result<Table> {
+    wire.describe(sql).await?;
+    let sent = wire.describe(&format!("SELECT * FROM ({sql}\n) AS `query`")).await?;
+    query_table(sql, schema, sent.iter().map(types::sent_column).collect(), server_id)
 }
 
 /// Keeps the table from being altered until the snapshot ends, and checks that it is as it was described.
 pub(super) async fn hold(wire: &mut Wire, table: &Table) -> Result<()> {
     let name = &table.name;
+    if let Some(query) = &table.query {
+        let is_as_it_was = describe_query(wire, "", query, &name.schema).await?.fingerprint == table.fingerprint;
+        return if is_as_it_was { Ok(()) } else { Err(altered(table)) };
+    }
     wire.query(&format!("SELECT * FROM {} LIMIT 0", table_name(name))).await.map_err(|e| needs_whole(name, e))?;
     if !table.fingerprint.ends_with(&hash(&definitions(wire, name).await?)) {
-        return Err(Code::Altered.error(format!("{name} was altered during the job; rerun it")));
+        return Err(altered(table));
     }
     Ok(())
 }
 
 pub(super) fn is_innodb(table: &Table) -> bool {
-    table.fingerprint.starts_with(INNODB)
+    table.query.is_none() && table.fingerprint.starts_with(INNODB)
 }
 
 fn needs_whole(name: &TableName, mut error: Error) -> Error {

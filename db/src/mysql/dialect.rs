@@ -41,7 +41,7 @@ impl MySql {
         // The server puts NULL first, so here it has to sort.
         let direction = if query.descending { " DESC" } else { "" };
         let terms = query.order_by.iter().map(|column| {
-            let name = format!("{}.{}", table_name(query.table), quote(&column.name));
+            let name = format!("{}.{}", self.alias(query.table), quote(&column.name));
             let nulls = if mixes_in_nulls(column) { format!("ISNULL({name}){direction}, ") } else { String::new() };
             format!("{nulls}{name}{direction}")
         });

@@ -8,14 +8,15 @@ use rowcall_common::{Code, Result};
 
 use super::cells::Converter;
 use super::connect::Connection;
-use super::dialect::{MySql, quote, table_name};
+use super::dialect::{MySql, quote};
 use super::write::MySqlWriter;
 use super::zone::{self, SessionZone};
 use super::{catalog, digest};
 use crate::address::Address;
 use crate::query::{Condition, Output, Query};
 use crate::repair::Writer;
-use crate::session::{Reading, Session};
+use crate::session::{Reading, Session, bare_query};
+use crate::sql::Dialect;
 
 /// Whatever the server's defaults, no row is left out and `"name"` is a column, as on the other engines.
 const SETTINGS: &str = "SET NAMES utf8mb4, \
@@ -63,6 +64,21 @@ impl MySqlSession {
     fn dialect(&self) -> MySql {
         MySql { offset_seconds: self.zone.seconds }
     }
+
+    /// So that the names in a filter or a query mean each side's own tables.
+    async fn enter(&mut self, schema: &str) -> Result<()> {
+        if !schema.is_empty() {
+            self.connection.wire.query(&format!("USE {}", quote(schema))).await?;
+        }
+        Ok(())
+    }
+}
+
+fn refuse_hidden_code(sql: &str) -> Result<()> {
+    if ["/*!", "/*M!", "\0"].iter().any(|opening| sql.contains(opening)) {
+        return Err(Code::Invalid.error("the server runs what a /*! comment holds; leave it out"));
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -81,6 +97,13 @@ impl Session for MySqlSession {
             tables.push(catalog::describe(&mut self.connection.wire, &self.connection.server_id, name).await?);
         }
         Ok(tables)
+    }
+
+    async fn describe_query(&mut self, sql: &str) -> Result<Table> {
+        refuse_hidden_code(sql)?;
+        let schema = self.server.default_schema.clone().unwrap_or_default();
+        self.enter(&schema).await?;
+        catalog::describe_query(&mut self.connection.wire, &self.connection.server_id, bare_query(sql), &schema).await
     }
 
     async fn sequences(&mut self, tables: &[&Table], may_scan: bool) -> Result<Vec<Sequence>> {
@@ -110,8 +133,8 @@ impl Session for MySqlSession {
         let offset = zone::offset_text(self.zone.seconds);
         wire.query(&format!("SET time_zone = '{offset}', net_write_timeout = {seconds}, wait_timeout = {seconds}"))
             .await?;
-        // So that the names in a filter mean each side's own tables.
-        wire.query(&format!("USE {}", quote(&table.name.schema))).await?;
+        self.enter(&table.name.schema).await?;
+        let wire = &mut self.connection.wire;
         wire.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
         catalog::hold(wire, table).await?;
         if catalog::is_innodb(table) { self.write_mark().await } else { Ok(None) }
@@ -119,15 +142,11 @@ impl Session for MySqlSession {
 
     /// A filter that closes more brackets than it opens could escape its own, but cannot parse inside CASE.
     /// The connection takes one statement at a time.
-    async fn check_filter(&mut self, table: &TableName, filter: &str) -> Result<()> {
-        if ["/*!", "/*M!", "\0"].iter().any(|opening| filter.contains(opening)) {
-            return Err(Code::Invalid.error("--where: the server runs what a /*! comment holds; leave it out"));
-        }
-        let wire = &mut self.connection.wire;
+    async fn check_filter(&mut self, table: &Table, filter: &str) -> Result<()> {
+        refuse_hidden_code(filter)?;
         for condition in [format!("({filter}\n)"), format!("CASE WHEN {filter}\nTHEN true END")] {
-            let sql = format!("SELECT 1 FROM {} WHERE {condition}", table_name(table));
-            let statement = wire.prepare(&sql).await.map_err(|error| error.within("--where"))?;
-            wire.forget(statement).await?;
+            let sql = format!("SELECT 1 FROM {} WHERE {condition}", self.dialect().relation(table));
+            self.connection.wire.describe(&sql).await?;
         }
         Ok(())
     }
@@ -143,7 +162,7 @@ impl Session for MySqlSession {
             }
         }
         let sql = self.dialect().select(query)?;
-        let statement = self.connection.wire.prepare(&sql).await?;
+        let (statement, _) = self.connection.wire.prepare(&sql).await?;
         let sent = self.connection.wire.execute(statement).await?;
         let columns = if let Output::Rows(columns) = query.output { columns } else { &[] };
         self.rows = Some((statement, Converter::new(&sent, columns, self.zone.seconds)?));

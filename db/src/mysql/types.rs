@@ -1,5 +1,7 @@
 //! What each MySQL type is to rowcall.
 
+use mysql_common::constants::{ColumnFlags, ColumnType};
+use mysql_common::packets;
 use rowcall_common::schema::{Column, Order};
 use rowcall_common::value::Kind;
 
@@ -66,6 +68,33 @@ pub(super) fn column(definition: Definition) -> Column {
         nullable: definition.nullable,
         order,
     }
+}
+
+/// A column of a query's answer, which no catalog describes.
+pub(super) fn sent_column(sent: &packets::Column) -> Column {
+    use ColumnType::*;
+    const BINARY: u16 = 63;
+    let bits = format!("bit({})", sent.column_length());
+    let declared_type = match sent.column_type() {
+        MYSQL_TYPE_LONGLONG if sent.flags().contains(ColumnFlags::UNSIGNED_FLAG) => "bigint unsigned",
+        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG => "bigint",
+        MYSQL_TYPE_YEAR => "year",
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => "decimal",
+        MYSQL_TYPE_FLOAT => "float",
+        MYSQL_TYPE_DOUBLE => "double",
+        MYSQL_TYPE_BIT => &bits,
+        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => "date",
+        MYSQL_TYPE_TIME => "time",
+        MYSQL_TYPE_DATETIME => "datetime",
+        MYSQL_TYPE_TIMESTAMP => "timestamp",
+        MYSQL_TYPE_JSON => "json",
+        _ if sent.character_set() == BINARY => "blob",
+        _ => "text",
+    };
+    let collation = if declared_type == "text" { "utf8mb4" } else { "" };
+    let definition =
+        Definition { name: &sent.name_str(), declared_type, collation, nullable: true, is_checked_as_json: false };
+    Column { order: Order::Unknown, ..column(definition) }
 }
 
 /// The number in `char(4)` or `bit(8)`.

@@ -165,17 +165,24 @@ impl Wire {
         self.query(sql).await?.pop().ok_or_else(|| Code::Query.error("the server's catalog gave no answer"))
     }
 
-    /// Returns the statement's number.
-    pub(super) async fn prepare(&mut self, sql: &str) -> Result<u32> {
+    /// The columns that a statement would send.
+    pub(super) async fn describe(&mut self, sql: &str) -> Result<Vec<Column>> {
+        let (statement, columns) = self.prepare(sql).await?;
+        self.forget(statement).await?;
+        Ok(columns)
+    }
+
+    /// Returns the statement's number and its columns.
+    pub(super) async fn prepare(&mut self, sql: &str) -> Result<(u32, Vec<Column>)> {
         self.command(&[&[Command::COM_STMT_PREPARE as u8], sql.as_bytes()].concat()).await?;
         let statement: StmtPacket = ParseBuf(self.read().await?).parse(()).map_err(|_| malformed())?;
         self.columns(statement.num_params().into()).await?;
-        self.columns(statement.num_columns().into()).await?;
+        let columns = self.columns(statement.num_columns().into()).await?;
         self.busy = false;
         if statement.num_params() > 0 {
             return Err(Code::Invalid.error("? stands for no value; write the value in its place"));
         }
-        Ok(statement.statement_id())
+        Ok((statement.statement_id(), columns))
     }
 
     /// Its rows are in binary, which alone carries every digit of a `FLOAT`.

@@ -8,13 +8,13 @@ use rowcall_common::{Code, Result};
 use tokio_postgres::{Client, SimpleQueryRow};
 
 use super::dialect::string;
+use super::error::classify;
 use super::flavor::{Flavor, Product};
 use super::session::{all_rows, flag, number, one_row, text};
 use super::types::Types;
+use crate::session::{GUESSED_ROW_BYTES, query_table};
 use crate::sql::join;
 
-/// Assumed of a table that was never analysed.
-const GUESSED_ROW_BYTES: f64 = 100.0;
 /// Below this correlation of an index with the table's order on disk, neighbouring keys are on other pages.
 const SCATTERED_BELOW: f64 = 0.5;
 
@@ -75,15 +75,46 @@ impl Catalog<'_> {
         Ok(names.iter().map(|name| tables.values().find(|table| table.name == *name).cloned()).collect())
     }
 
+    /// Equal on two connections only if they reach one database of one running server.
+    fn database_identity(&self) -> String {
+        let pg = self.flavor.prefix;
+        format!(
+            "extract(epoch FROM {pg}postmaster_start_time()) || '/' || current_setting('port') || '/' || current_database()"
+        )
+    }
+
+    /// A statement that parses alone cannot close the brackets around it, and only a query parses within them.
+    pub(super) async fn describe_query(&self, sql: &str, schema: &str) -> Result<Table> {
+        self.client.prepare(sql).await.map_err(classify)?;
+        let statement = self.client.prepare(&format!("SELECT * FROM ({sql}\n) AS query")).await.map_err(classify)?;
+        let oids: Vec<_> = statement.columns().iter().map(|column| column.type_().oid().to_string()).collect();
+        let types = Types::load(self.flavor, self.client, oids.clone()).await?;
+        let column = |(column, oid): (&tokio_postgres::Column, &String)| {
+            let base = types.get(oid, self.flavor).ok_or_else(|| Code::Altered.error("a type was dropped"))?;
+            Ok(Column {
+                name: column.name().to_owned(),
+                declared_type: base.name.clone(),
+                base_type: base.name,
+                kind: base.kind,
+                nullable: true,
+                order: Order::Unknown,
+                repertoire: base.repertoire,
+            })
+        };
+        let columns = statement.columns().iter().zip(&oids).map(column).collect::<Result<_>>()?;
+        let place = one_row(self.client, &format!("SELECT {}", self.database_identity())).await?;
+        query_table(sql, schema, columns, text(&place, 0))
+    }
+
     /// By OID, as yet with no columns or indexes.
     async fn tables(&self, names: &[TableName]) -> Result<HashMap<String, Table>> {
         let names = join(names.iter().map(|name| format!("({}, {})", string(&name.schema), string(&name.name))), ", ");
         let pg = self.flavor.prefix;
+        let database = self.database_identity();
         // Sizes come from pg_class where they can: pg_relation_size waits for a lock.
         let sql = format!(
             "SELECT n.nspname, c.relname, c.oid, {},
-                    extract(epoch FROM {pg}postmaster_start_time()) || '/' || current_setting('port')
-                        || '/' || current_database() || '/' || c.oid,
+                    {database} || '/' || c.oid,
                     c.relkind IN ('r', 'p') AND has_table_privilege(c.oid, 'SELECT'),
                     (WITH RECURSIVE tree(oid) AS (
                          SELECT c.oid UNION SELECT inhrelid FROM {pg}inherits JOIN tree ON inhparent = tree.oid)
@@ -108,8 +139,12 @@ impl Catalog<'_> {
                 lockable: flag(row, 5),
                 estimated_rows: tuples.max(live) as u64,
                 // Less a page, which even one row fills.
-                estimated_row_bytes: if tuples > 0.0 { ((bytes - 8192.0) / tuples).max(1.0) } else { GUESSED_ROW_BYTES }
-                    as u64,
+                estimated_row_bytes: if tuples > 0.0 {
+                    ((bytes - 8192.0) / tuples).max(1.0) as u64
+                } else {
+                    GUESSED_ROW_BYTES
+                },
+                query: None,
             };
             (text(row, 2).to_owned(), table)
         };

@@ -19,7 +19,7 @@ use super::write::PostgresWriter;
 use crate::address::Address;
 use crate::query::{Output, Query};
 use crate::repair::Writer;
-use crate::session::{Reading, Session};
+use crate::session::{Reading, Session, altered, bare_query};
 use crate::sql::{self, Dialect, join};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
@@ -58,7 +58,8 @@ impl PostgresSession {
 
     /// So that the names in a filter mean each side's own tables.
     fn search_path_from(&self, schema: &str) -> String {
-        let parts = [self.flavor.quote(schema), self.flavor.search_path().to_owned()];
+        let own = if schema.is_empty() { String::new() } else { self.flavor.quote(schema) };
+        let parts = [own, self.flavor.search_path().to_owned()];
         join(parts.into_iter().filter(|part| !part.trim().is_empty()), ", ")
     }
 
@@ -108,6 +109,17 @@ impl Session for PostgresSession {
         Ok(tables)
     }
 
+    async fn describe_query(&mut self, sql: &str) -> Result<Table> {
+        let schema = self.server.default_schema.clone().unwrap_or_default();
+        let path = format!("SELECT set_config('search_path', {}, true)", string(self.search_path_from(&schema)));
+        self.in_snapshot = true;
+        self.run(&format!("{BEGIN}; {} {path}", self.flavor.settings(None))).await?;
+        self.busy = true;
+        let table = self.catalog().describe_query(bare_query(sql), &schema).await?;
+        self.end().await?;
+        Ok(table)
+    }
+
     async fn sequences(&mut self, tables: &[&Table], may_scan: bool) -> Result<Vec<Sequence>> {
         self.in_snapshot = true;
         self.run(&format!("{BEGIN}; {}", self.flavor.settings(None))).await?;
@@ -132,23 +144,31 @@ impl Session for PostgresSession {
             self.flavor.settings(Some(reading.patience)),
             zone_literal(reading.time_zone)?,
             self.flavor.write_mark(),
-            catalog::column_list(&self.flavor, &format!("{}::regclass", string(&name))),
+            match table.query {
+                Some(_) => "NULL".to_owned(),
+                None => catalog::column_list(&self.flavor, &format!("{}::regclass", string(&name))),
+            },
             string(self.search_path_from(&table.name.schema)),
         );
         self.in_snapshot = true;
         let rows = self.run(&sql).await?;
-        let row = rows.first().filter(|row| catalog::short_hash(text(row, 1)) == table.fingerprint);
-        let row =
-            row.ok_or_else(|| Code::Altered.error(format!("{} was altered during the job; rerun it", table.name)))?;
+        let row = rows.first().ok_or_else(|| altered(table))?;
+        let fingerprint = match &table.query {
+            Some(query) => self.catalog().describe_query(query, &table.name.schema).await?.fingerprint,
+            None => catalog::short_hash(text(row, 1)),
+        };
+        if fingerprint != table.fingerprint {
+            return Err(altered(table));
+        }
         Ok(row.get(0).map(str::to_owned))
     }
 
     /// A filter that closes more brackets than it opens could escape its own, but cannot parse inside CASE.
     /// A prepared statement is a single statement.
-    async fn check_filter(&mut self, table: &TableName, filter: &str) -> Result<()> {
+    async fn check_filter(&mut self, table: &Table, filter: &str) -> Result<()> {
         for condition in [format!("({filter}\n)"), format!("CASE WHEN {filter}\nTHEN true END")] {
-            let sql = format!("SELECT 1 FROM {} WHERE {condition}", self.flavor.table(table));
-            self.connection.client().prepare(&sql).await.map_err(|error| classify(error).within("--where"))?;
+            let sql = format!("SELECT 1 FROM {} WHERE {condition}", self.flavor.relation(table));
+            self.connection.client().prepare(&sql).await.map_err(classify)?;
         }
         Ok(())
     }

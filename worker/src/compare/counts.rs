@@ -4,7 +4,7 @@ use rowcall_common::shard::{Range, take_integer};
 use rowcall_common::{Code, Result};
 use rowcall_db::{Output, Query};
 
-use super::findings::Findings;
+use crate::findings::Findings;
 use crate::reader::{Reader, survivors, together};
 use crate::slot::Attempt;
 
@@ -18,10 +18,7 @@ pub(super) async fn count(
     let counted = together(readers.iter_mut().map(|reader| count_side(reader, range)).collect()).await;
     // A side that failed has no count, and loses its result.
     let counts: Vec<_> = survivors(readers, counted)?.into_iter().map(Option::unwrap_or_default).collect();
-    for (findings, rows) in findings.iter_mut().zip(&counts[1..]) {
-        findings.tally.counts.source_rows = counts[0];
-        findings.tally.counts.target_rows = *rows;
-    }
+    super::tally_rows(findings, readers, 0, |input| counts[input]);
     Ok(counts[0])
 }
 

@@ -1,11 +1,11 @@
 //! Feeds the merge from the readers, and passes on each key that did not match.
 
 use rowcall_common::Result;
-use rowcall_common::merge::{Judge, Merge, Step};
+use rowcall_common::merge::{Merge, Step};
 
 use super::digests::Remainder;
-use super::findings::Findings;
 use super::settle::Candidates;
+use super::{Referee, tally_rows};
 use crate::reader::{Reader, check_worth_going_on, survivors, together};
 use crate::slot::Attempt;
 
@@ -13,9 +13,8 @@ pub(super) async fn merge<'a>(
     attempt: &Attempt<'a>,
     remainder: &Remainder<'_>,
     readers: &mut [Reader<'a>],
-    judges: &[Judge],
-    findings: &mut [Findings<'_>],
-    candidates: &mut Candidates<'_>,
+    referee: &mut dyn Referee<'a>,
+    candidates: &mut Candidates<'a>,
 ) -> Result<()> {
     let Attempt { plan, task, .. } = *attempt;
     // Asked for a few rows in order, a server would walk the whole index for them.
@@ -28,7 +27,9 @@ pub(super) async fn merge<'a>(
     survivors(readers, started)?;
 
     let codecs: Result<Vec<_>> = readers.iter().map(|reader| plan.key_codec(reader.side)).collect();
-    let mut merge = Merge::new(codecs?, judges);
+    let judges =
+        readers[1..].iter().map(|other| plan.judge(readers[0].side, other.side)).collect::<Result<Vec<_>>>()?;
+    let mut merge = Merge::new(codecs?, &judges);
     loop {
         let (input, error) = match merge.step() {
             Step::Done => break,
@@ -41,7 +42,7 @@ pub(super) async fn merge<'a>(
                 Err(error) => (input, error),
             },
             Step::Candidate => {
-                judge_candidate(&merge, readers, judges, findings, candidates).await?;
+                referee.scanned(&merge, readers, candidates).await?;
                 continue;
             }
         };
@@ -51,35 +52,6 @@ pub(super) async fn merge<'a>(
     }
     readers[0].progress = None;
 
-    for (target, findings) in findings.iter_mut().enumerate() {
-        let counts = &mut findings.tally.counts;
-        counts.matched += merge.equal_rows();
-        counts.source_rows += merge.rows(0);
-        counts.target_rows += merge.rows(target + 1);
-    }
+    tally_rows(referee.lanes(), readers, merge.equal_rows(), |input| merge.rows(input));
     Ok(())
-}
-
-async fn judge_candidate(
-    merge: &Merge<'_>,
-    readers: &mut [Reader<'_>],
-    judges: &[Judge],
-    findings: &mut [Findings<'_>],
-    candidates: &mut Candidates<'_>,
-) -> Result<()> {
-    let source = merge.group(0);
-    let mut in_doubt = Vec::new();
-    for (input, (judge, findings)) in (1..).zip(judges.iter().zip(findings)) {
-        if readers[input].error.is_some() {
-            continue;
-        }
-        let target = merge.group(input);
-        let judgement = judge.judge(source, target)?;
-        if judgement.findings.is_empty() || candidates.scan_is_final(readers[input].side, source, target) {
-            findings.record(judge, source.count(), source, target, judgement).await?;
-        } else {
-            in_doubt.push(input);
-        }
-    }
-    if in_doubt.is_empty() { Ok(()) } else { candidates.push(merge, &in_doubt, readers) }
 }

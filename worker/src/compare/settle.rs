@@ -1,22 +1,22 @@
 //! Settles candidates by reading all the rows of their keys again, whatever shard, filter or window those
 //! fall in. It runs after the scan's snapshots have ended, on the same connections.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use rowcall_common::Result;
-use rowcall_common::merge::{Doubt, Group, Judge, Merge, Ruling};
+use rowcall_common::merge::{Ballot, Doubt, Group, Merge};
 use rowcall_common::plan::Plan;
 use rowcall_common::row::{leading_cells, push_cell, take_cell};
-use rowcall_common::shard::{Range, leading_values};
-use rowcall_common::spec::{DEFAULT_SETTLE, SOURCE, Side};
-use rowcall_common::value::KeyCodec;
-use rowcall_db::{Condition, Query};
+use rowcall_common::shard::Range;
+use rowcall_common::spec::DEFAULT_SETTLE;
+use rowcall_db::Query;
+use rowcall_db::lookup::Key;
 
-use super::end_snapshots;
-use super::findings::Findings;
+use super::{Referee, end_snapshots};
+use crate::findings::Findings;
 use crate::reader::{Reader, survivors, together};
 use crate::slot::Attempt;
 use crate::sort::{SortedRows, Sorter};
@@ -41,18 +41,24 @@ pub(super) struct Candidates<'a> {
     sieve: Sieve,
 }
 
-struct Candidate {
-    key: Vec<u8>,
-    /// The input that sent the key's cells.
-    speller: usize,
-    /// The inputs that did not match the source.
-    in_doubt: Vec<usize>,
-    doubt: Doubt,
+pub(super) struct Candidate {
+    key: Key,
+    /// The inputs on which to read it again, in order.
+    pub inputs: Vec<usize>,
+    pub doubt: Doubt,
+}
+
+/// One look at a candidate.
+#[derive(Clone, Copy)]
+pub(super) struct Look {
+    since: Timestamp,
+    /// Until the next, unless this is the last.
+    pub wait: Option<Duration>,
 }
 
 /// Where a side's rows of a key come from.
 enum Finder {
-    Index(KeyCodec),
+    Index,
     /// With no index, one scan serves all the keys.
     Scanned(SortedRows),
 }
@@ -73,60 +79,50 @@ impl<'a> Candidates<'a> {
     }
 
     /// Whether reading the key again could not change the answer.
-    pub(super) fn scan_is_final(&self, side: Side, source: &Group, target: &Group) -> bool {
-        !self.in_flight && saw_every_row(self.plan, SOURCE, source) && saw_every_row(self.plan, side, target)
+    pub(super) fn scan_is_final(&self, ballots: &[Ballot]) -> bool {
+        !self.in_flight && ballots.iter().all(|ballot| saw_every_row(self.plan, *ballot))
     }
 
-    pub(super) fn push(&mut self, merge: &Merge, in_doubt: &[usize], readers: &[Reader]) -> Result<()> {
-        let scanned = merge.group(0);
-        let speller = if scanned.is_empty() { in_doubt[0] } else { 0 };
+    /// The merge's key is in doubt on these inputs. The versions of the first `trusted` of them can clear the others.
+    pub(super) fn push(&mut self, merge: &Merge, readers: &[Reader], inputs: &[usize], trusted: usize) -> Result<()> {
+        let ballots: Vec<_> = inputs.iter().map(|input| (readers[*input].side, merge.group(*input))).collect();
+        let mut doubt = Doubt { scanned_rows: Some(ballots[0].1.count()), ..Doubt::default() };
+        spell(&mut doubt, self.plan, &ballots)?;
         // Where a key can repeat, the merge has already paired off the copies that matched.
-        let is_a_version = self.in_flight
-            && [0].iter().chain(in_doubt).all(|input| readers[*input].own().key_is_unique)
-            && saw_every_row(self.plan, SOURCE, scanned);
-        let doubt = Doubt {
-            key_cells: leading_cells(merge.group(speller).row(0), self.plan.layout.key_len())?.to_vec(),
-            spelt_by_target: speller > 0,
-            scanned_rows: Some(scanned.count()),
-            since: None,
-            versions: Vec::from_iter(is_a_version.then(|| scanned.clone())),
-        };
-        self.spool(merge.key(), speller, in_doubt, &doubt)
+        if self.in_flight && ballots.iter().all(|(side, _)| self.plan.sides[side].key_is_unique) {
+            let seen_whole = ballots[..trusted].iter().filter(|ballot| saw_every_row(self.plan, **ballot));
+            seen_whole.for_each(|(side, rows)| doubt.add_version(*side, rows));
+        }
+        self.spool(merge.key(), inputs, &doubt)
     }
 
-    /// Doubts that an earlier attempt left, of the one target.
-    pub(super) fn push_doubts(&mut self, mut doubts: &[u8], target: Side) -> Result<()> {
-        let codecs = [self.plan.key_codec(SOURCE)?, self.plan.key_codec(target)?];
+    /// Doubts that an earlier attempt left, which concern every input.
+    pub(super) fn push_doubts(&mut self, mut doubts: &[u8], inputs: usize) -> Result<()> {
+        let (inputs, mut codecs) = (Vec::from_iter(0..inputs), BTreeMap::new());
         while !doubts.is_empty() {
             let (doubt, mut key) = (Doubt::decode(&mut doubts)?, Vec::new());
-            let speller = usize::from(doubt.spelt_by_target);
-            codecs[speller].write_key(&doubt.key_cells, &mut key)?;
-            self.spool(&key, speller, &[1], &doubt)?;
+            let codec = codecs.entry(doubt.speller).or_insert_with(|| self.plan.key_codec(doubt.speller));
+            codec.as_ref().map_err(Clone::clone)?.write_key(&doubt.key_cells, &mut key)?;
+            self.spool(&key, &inputs, &doubt)?;
         }
         Ok(())
     }
 
-    fn spool(&mut self, key: &[u8], speller: usize, in_doubt: &[usize], doubt: &Doubt) -> Result<()> {
-        let inputs: Vec<_> = [speller].iter().chain(in_doubt).map(|input| *input as u8).collect();
+    fn spool(&mut self, key: &[u8], inputs: &[usize], doubt: &Doubt) -> Result<()> {
         let mut record = Vec::new();
-        push_cell(&mut record, Some(&inputs));
+        push_cell(&mut record, Some(&Vec::from_iter(inputs.iter().map(|input| *input as u8))));
         doubt.encode(&mut record);
         self.sieve.insert(key);
         self.spool.push(key, &record)
     }
 
-    /// Also sends whatever the findings still hold.
-    pub(super) async fn settle(
-        mut self,
-        readers: &mut [Reader<'_>],
-        judges: &[Judge],
-        findings: &mut [Findings<'_>],
-    ) -> Result<()> {
+    /// Also sends whatever the lanes still hold.
+    pub(super) async fn settle(mut self, readers: &mut [Reader<'a>], referee: &mut dyn Referee<'a>) -> Result<()> {
         let spool = std::mem::replace(&mut self.spool, Sorter::new(0)).finish()?;
         if spool.peek().is_some() {
-            self.look_up(spool, readers, judges, findings).await?;
+            self.look_up(spool, readers, referee).await?;
         }
-        for findings in findings {
+        for findings in referee.lanes() {
             findings.flush().await?;
         }
         Ok(())
@@ -135,9 +131,8 @@ impl<'a> Candidates<'a> {
     async fn look_up(
         &self,
         mut spool: SortedRows,
-        readers: &mut [Reader<'_>],
-        judges: &[Judge],
-        findings: &mut [Findings<'_>],
+        readers: &mut [Reader<'a>],
+        referee: &mut dyn Referee<'a>,
     ) -> Result<()> {
         let now = Timestamp::now();
         // The source's snapshot first, so that a replica has had a moment to catch up with it.
@@ -149,80 +144,77 @@ impl<'a> Candidates<'a> {
         let opened =
             together(readers.iter_mut().map(|reader| Finder::open(reader, self.range, &self.sieve)).collect()).await;
         let mut finders = survivors(readers, opened)?;
-        let sides: Vec<_> = readers.iter().map(|reader| reader.side).collect();
         let widest = self.plan.sides.values().map(|side| side.table.estimated_row_bytes).max().unwrap_or(1);
         let batch_size = (LOOK_UP_BYTES / widest.max(1)).clamp(1, LOOK_UP_KEYS) as usize;
 
         while spool.peek().is_some() {
             let batch = take_batch(&mut spool, batch_size)?;
             let finds = readers.iter_mut().zip(&mut finders).enumerate();
-            let finds = finds.map(|(input, (reader, finder))| find(input, reader, finder.as_mut(), &sides, &batch));
+            let finds = finds.map(|(input, (reader, finder))| find(input, reader, finder.as_mut(), &batch));
             let found = together(finds.collect()).await;
             let found = survivors(readers, found)?;
-            for (place, Candidate { in_doubt, doubt, .. }) in batch.iter().enumerate() {
-                for &input in in_doubt {
-                    let (Some(source), Some(target)) = (&found[0], &found[input]) else { continue };
-                    self.rule(
-                        doubt,
-                        now,
-                        &judges[input - 1],
-                        [&source[place], &target[place]],
-                        &mut findings[input - 1],
-                    )
-                    .await?;
-                }
+            for (place, candidate) in batch.iter().enumerate() {
+                let groups: Vec<_> = found.iter().map(|groups| groups.as_ref().map(|groups| &groups[place])).collect();
+                referee.looked_up(candidate, &groups, self.look(&candidate.doubt, now)).await?;
             }
         }
         end_snapshots(readers).await
     }
 
-    async fn rule(
-        &self,
-        doubt: &Doubt,
-        now: Timestamp,
-        judge: &Judge,
-        [source, target]: [&Group; 2],
-        findings: &mut Findings<'_>,
-    ) -> Result<()> {
-        let scanned = doubt.scanned_rows.unwrap_or_else(|| findings.count_rows(source, target));
+    fn look(&self, doubt: &Doubt, now: Timestamp) -> Look {
         // Once a key has begun to wait, it has its whole time, even if the source has gone quiet.
         let patience = if doubt.since.is_some() { self.plan.settle.unwrap_or(DEFAULT_SETTLE) } else { self.patience };
         let since = doubt.since.unwrap_or(now);
         let waited = Duration::try_from(now.duration_since(since)).unwrap_or_default();
-        let row = if source.is_empty() { target.row(0) } else { source.row(0) };
-        match doubt.rule(judge, source, target, waited < patience)? {
-            Ruling::Final(judgement) => findings.record(judge, scanned, source, target, judgement).await,
-            Ruling::Unsettled => findings.record_unsettled(row, source.is_empty()).await,
-            Ruling::Wait => {
-                let key_cells = leading_cells(row, self.plan.layout.key_len())?.to_vec();
-                let (spelt_by_target, versions) = (source.is_empty(), doubt.versions.clone());
-                let mut doubt =
-                    Doubt { key_cells, spelt_by_target, scanned_rows: Some(scanned), since: Some(since), versions };
-                doubt.add_version(source);
-                findings.record_doubt(&doubt, waited.clamp(SHORTEST_WAIT, LONGEST_WAIT).min(patience - waited)).await
-            }
+        Look {
+            since,
+            wait: (waited < patience).then(|| waited.clamp(SHORTEST_WAIT, LONGEST_WAIT).min(patience - waited)),
         }
     }
 }
 
-fn saw_every_row(plan: &Plan, side: Side, scanned: &Group) -> bool {
+impl Look {
+    /// Sends the key back to wait, with the versions of the first `trusted` ballots.
+    pub(super) async fn again(
+        self,
+        findings: &mut Findings<'_>,
+        candidate: &Candidate,
+        scanned: u64,
+        ballots: &[Ballot<'_>],
+        trusted: usize,
+    ) -> Result<()> {
+        let mut doubt = Doubt { scanned_rows: Some(scanned), since: Some(self.since), ..candidate.doubt.clone() };
+        spell(&mut doubt, findings.plan, ballots)?;
+        ballots[..trusted].iter().for_each(|(side, rows)| doubt.add_version(*side, rows));
+        findings.record_doubt(&doubt, self.wait.unwrap_or_default()).await
+    }
+}
+
+/// Takes the key from the first side that has it.
+fn spell(doubt: &mut Doubt, plan: &Plan, ballots: &[Ballot]) -> Result<()> {
+    if let Some((side, rows)) = ballots.iter().find(|(_, rows)| !rows.is_empty()) {
+        (doubt.speller, doubt.key_cells) = (*side, leading_cells(rows.row(0), plan.layout.key_len())?.to_vec());
+    }
+    Ok(())
+}
+
+fn saw_every_row(plan: &Plan, (side, scanned): Ballot) -> bool {
     !plan.scan_may_miss_rows() || (plan.sides[&side].key_is_unique && !scanned.is_empty())
 }
 
 fn take_batch(spool: &mut SortedRows, size: usize) -> Result<Vec<Candidate>> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while let Some((key, mut record)) = spool.peek().filter(|_| batch.len() < size && bytes < LOOK_UP_BYTES) {
-        bytes += record.len() as u64;
-        let mut inputs = take_cell(&mut record)?.unwrap_or_default().iter().map(|input| usize::from(*input));
-        let speller = inputs.next().unwrap_or(0);
+    let (mut batch, mut bytes) = (Vec::<Candidate>::new(), 0);
+    while let Some((key, mut record)) = spool.peek() {
         // A recheck can be given a key twice, as both changed and extra.
-        if batch.last().is_none_or(|last: &Candidate| last.key != key) {
-            batch.push(Candidate {
-                key: key.to_vec(),
-                speller,
-                in_doubt: inputs.collect(),
-                doubt: Doubt::decode(&mut record)?,
-            });
+        if batch.last().is_none_or(|last| last.key.canonical != key) {
+            if batch.len() >= size || bytes >= LOOK_UP_BYTES {
+                break;
+            }
+            bytes += record.len() as u64;
+            let inputs = take_cell(&mut record)?.unwrap_or_default().iter().map(|input| usize::from(*input)).collect();
+            let doubt = Doubt::decode(&mut record)?;
+            let key = Key { speller: doubt.speller, cells: doubt.key_cells.clone(), canonical: key.to_vec() };
+            batch.push(Candidate { key, inputs, doubt });
         }
         spool.advance()?;
     }
@@ -233,7 +225,7 @@ impl Finder {
     async fn open(reader: &mut Reader<'_>, range: &Range, sieve: &Sieve) -> Result<Self> {
         let plan = reader.plan;
         if reader.own().can_look_up {
-            return Ok(Self::Index(plan.key_codec(reader.side)?));
+            return Ok(Self::Index);
         }
         // A keyless row that differs only in an ignored column is another row, which the filter left out.
         let query =
@@ -249,47 +241,29 @@ async fn find(
     input: usize,
     reader: &mut Reader<'_>,
     finder: Option<&mut Finder>,
-    sides: &[Side],
     batch: &[Candidate],
 ) -> Result<Vec<Group>> {
     if let Some(error) = &reader.error {
         return Err(error.clone());
     }
     let mut groups = vec![Group::default(); batch.len()];
-    let wanted = batch.iter().enumerate().filter(|(_, candidate)| input == 0 || candidate.in_doubt.contains(&input));
+    let wanted = batch.iter().enumerate().filter(|(_, candidate)| candidate.inputs.contains(&input));
     let wanted: Vec<_> = wanted.collect();
     match finder {
         Some(Finder::Scanned(rows)) => {
             for (place, candidate) in wanted {
-                while let Some((key, row)) = rows.peek().filter(|(key, _)| *key <= &candidate.key[..]) {
-                    if key == candidate.key {
+                while let Some((key, row)) = rows.peek().filter(|(key, _)| *key <= &candidate.key.canonical[..]) {
+                    if key == candidate.key.canonical {
                         groups[place].push(row, 1)?;
                     }
                     rows.advance()?;
                 }
             }
         }
-        Some(Finder::Index(codec)) if !wanted.is_empty() => {
-            let (plan, own) = (reader.plan, reader.own());
-            let key_len = plan.layout.key_len();
-            let mut keys = Vec::new();
-            let mut places = HashMap::new();
-            for (place, Candidate { key, speller, doubt, .. }) in wanted {
-                keys.push(leading_values(&doubt.key_cells, &plan.sides[&sides[*speller]].columns[..key_len])?);
-                places.insert(&key[..], place);
-            }
-            let conditions = vec![Condition::KeyIn(&own.columns[..key_len], keys)];
-            reader.start(&Query { conditions, ..Query::all_rows(own) }).await?;
-            let mut key = Vec::new();
-            while let Some(rows) = reader.next_batch().await? {
-                for row in rows.iter() {
-                    // The server's idea of equal may be wider than ours, as under a collation that ignores case.
-                    key.clear();
-                    codec.write_key(row, &mut key)?;
-                    if let Some(&place) = places.get(&key[..]) {
-                        groups[place].push(row, 1)?;
-                    }
-                }
+        Some(Finder::Index) if !wanted.is_empty() => {
+            let keys: Vec<_> = wanted.iter().map(|(_, candidate)| &candidate.key).collect();
+            for ((place, _), group) in wanted.iter().zip(reader.look_up(&keys).await?) {
+                groups[*place] = group;
             }
         }
         _ => {}

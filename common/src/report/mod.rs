@@ -1,6 +1,11 @@
 //! What a job found. The JSON form of [`Report`] is what `--format json` prints.
 
+mod results;
+mod vote;
+mod wording;
+
 use jiff::Timestamp;
+pub use results::{JobKind, Results};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -30,8 +35,8 @@ pub struct Report {
     /// Tables that only a target has, each as `target: schema.table`. They are not differences.
     pub target_only_tables: Vec<String>,
     pub shards: ShardCounts,
-    /// By table, then by target, in the order given.
-    pub results: Vec<TableResult>,
+    #[serde(flatten)]
+    pub results: Results,
     /// When the latest run started and ended.
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
@@ -117,7 +122,7 @@ pub struct ShardCounts {
     pub run: u64,
 }
 
-/// One table against one target.
+/// One lane of one table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableResult {
     pub schema: String,
@@ -134,8 +139,10 @@ pub struct TableResult {
     pub read_from: Option<Timestamp>,
     pub read_until: Option<Timestamp>,
     /// Whether the source's server took writes, to any table, after the run began. True if it cannot tell.
-    #[serde(default)]
     pub source_written: bool,
+    /// Whether a majority, or a judge, found this node wrong.
+    #[serde(skip_serializing)]
+    pub outvoted: bool,
     pub error: Option<Error>,
 }
 
@@ -155,11 +162,24 @@ pub struct Counts {
     pub tolerated: u64,
     /// Keys that never held still, of which it is not known whether they differ.
     pub unsettled: u64,
+    /// What is listed though it is no difference between two sides: keys with no majority.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub flagged: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
+impl TableResult {
+    pub fn structural_differences(&self) -> u64 {
+        self.structure.iter().filter(|note| note.is_difference).count() as u64
+    }
 }
 
 impl Counts {
     pub fn differences(&self) -> u64 {
-        self.missing + self.extra + self.changed
+        self.missing + self.extra + self.changed + self.flagged
     }
 }
 
@@ -173,6 +193,7 @@ impl std::ops::AddAssign for Counts {
         self.changed += other.changed;
         self.tolerated += other.tolerated;
         self.unsettled += other.unsettled;
+        self.flagged += other.flagged;
     }
 }
 
@@ -203,6 +224,9 @@ pub enum StructureKind {
     Key,
     LaggingSequence,
     UnreadSequence,
+    /// What a vote's judge said.
+    Judged,
+    RowCount,
 }
 
 /// A job at a glance, for lists and progress bars.

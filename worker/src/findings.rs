@@ -1,20 +1,20 @@
-//! Turns one target's judgements into counts and differences, and sends the differences in batches.
+//! One lane's counts, and its differences and doubts, which are sent in batches.
 
 use std::time::Duration;
 
 use md5::{Digest, Md5};
 use prost::Message as _;
-use rowcall_common::merge::{Doubt, Finding, Group, Judge, Judgement};
+use rowcall_common::merge::Doubt;
 use rowcall_common::plan::Plan;
 use rowcall_common::row::{Cell, leading_cells};
 use rowcall_common::schema::Column;
 use rowcall_common::shard::{Tally, leading_values};
-use rowcall_common::spec::{SOURCE, Side};
+use rowcall_common::spec::{Lane, Side};
 use rowcall_common::value::Value;
 use rowcall_common::{Code, Result};
 use rowcall_proto::v1::difference::Kind;
 use rowcall_proto::v1::worker_message::Message;
-use rowcall_proto::v1::{self, ColumnChange, Difference, DifferenceBatch, FoundDifferences, FoundDoubts, Shortened};
+use rowcall_proto::v1::{self, Difference, DifferenceBatch, FoundDifferences, FoundDoubts, Shortened};
 
 use crate::slot::{Attempt, Outbox};
 
@@ -24,9 +24,9 @@ const LONGEST_VALUE: usize = 256;
 /// A key is never shortened, and has to fit in a message.
 const LONGEST_DIFFERENCE: usize = rowcall_proto::MAX_MESSAGE_BYTES / 2;
 
-pub(super) struct Findings<'a> {
-    plan: &'a Plan,
-    side: Side,
+pub(crate) struct Findings<'a> {
+    pub plan: &'a Plan,
+    pub lane: Lane,
     attempt: u64,
     outbox: &'a Outbox,
     batch: DifferenceBatch,
@@ -38,11 +38,11 @@ pub(super) struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub(super) fn new(attempt: &Attempt<'a>, side: Side) -> Self {
+    pub(crate) fn new(attempt: &Attempt<'a>, lane: Lane) -> Self {
         let Attempt { plan, outbox, number, .. } = *attempt;
         Self {
             plan,
-            side,
+            lane,
             attempt: number,
             outbox,
             batch: DifferenceBatch::default(),
@@ -53,46 +53,7 @@ impl<'a> Findings<'a> {
         }
     }
 
-    pub(super) fn count_equal_rows(&mut self, rows: u64) {
-        let counts = &mut self.tally.counts;
-        counts.source_rows += rows;
-        counts.target_rows += rows;
-        counts.matched += rows;
-    }
-
-    /// `scanned` is how many source rows of the key this shard read. Only those can count as matched here.
-    pub(super) async fn record(
-        &mut self,
-        judge: &Judge,
-        scanned: u64,
-        source: &Group,
-        target: &Group,
-        judgement: Judgement,
-    ) -> Result<()> {
-        let unmatched =
-            judgement.findings.iter().filter(|finding| finding.source.is_some()).map(|finding| finding.copies);
-        let matched = scanned.saturating_sub(unmatched.sum());
-        self.tally.counts.matched += matched;
-        self.tally.counts.tolerated += judgement.tolerated.min(matched);
-        for Finding { source: own, target: theirs, copies } in judgement.findings {
-            let difference = self.describe(judge, own.map(|row| source.row(row)), theirs.map(|row| target.row(row)))?;
-            self.add(difference, copies).await?;
-        }
-        Ok(())
-    }
-
-    /// For a key that no scan has counted. Returns its source rows.
-    pub(super) fn count_rows(&mut self, source: &Group, target: &Group) -> u64 {
-        self.tally.counts.source_rows += source.count();
-        self.tally.counts.target_rows += target.count();
-        source.count()
-    }
-
-    pub(super) async fn record_unsettled(&mut self, row: &[u8], is_the_targets: bool) -> Result<()> {
-        self.add(self.keyed(Kind::Unsettled, row, is_the_targets)?, 1).await
-    }
-
-    pub(super) async fn record_doubt(&mut self, doubt: &Doubt, wait: Duration) -> Result<()> {
+    pub(crate) async fn record_doubt(&mut self, doubt: &Doubt, wait: Duration) -> Result<()> {
         doubt.encode(&mut self.doubts);
         self.wait = self.wait.min(wait);
         if self.doubts.len() > LONGEST_DIFFERENCE {
@@ -101,7 +62,7 @@ impl<'a> Findings<'a> {
         if self.doubts.len() >= BATCH_BYTES { self.flush().await } else { Ok(()) }
     }
 
-    async fn add(&mut self, difference: Difference, copies: u64) -> Result<()> {
+    pub(crate) async fn add(&mut self, difference: Difference, copies: u64) -> Result<()> {
         let size = difference.encoded_len() + 2;
         if size > LONGEST_DIFFERENCE {
             let most = LONGEST_DIFFERENCE >> 21;
@@ -119,8 +80,8 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    pub(super) async fn flush(&mut self) -> Result<()> {
-        let (attempt, side) = (self.attempt, self.side as u32);
+    pub(crate) async fn flush(&mut self) -> Result<()> {
+        let (attempt, side) = (self.attempt, self.lane as u32);
         let lost = |_| Code::WorkerLost.error("the worker lost its coordinator");
         if std::mem::take(&mut self.batch_bytes) > 0 {
             let batch = std::mem::take(&mut self.batch).encode_to_vec();
@@ -134,43 +95,23 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    fn describe(&self, judge: &Judge, source: Option<&[u8]>, target: Option<&[u8]>) -> Result<Difference> {
-        let mut columns = Vec::new();
-        let difference = match (source, target) {
-            (Some(source), Some(target)) => {
-                let (own, theirs) = (&self.plan.source().columns, &self.plan.sides[&self.side].columns);
-                judge.changed_columns(source, target, |place, before, after, hint| {
-                    columns.push(ColumnChange {
-                        column: place as u32,
-                        source: self.value(&own[place], before)?,
-                        target: self.value(&theirs[place], after)?,
-                        hint: hint.unwrap_or_default().to_owned(),
-                    });
-                    Ok(())
-                })?;
-                self.keyed(Kind::Changed, source, false)?
-            }
-            (Some(source), None) => self.keyed(Kind::Missing, source, false)?,
-            (None, target) => self.keyed(Kind::Extra, target.unwrap_or_default(), true)?,
-        };
-        Ok(Difference { columns, ..difference })
-    }
-
-    fn keyed(&self, kind: Kind, row: &[u8], key_is_the_targets: bool) -> Result<Difference> {
-        let side = if key_is_the_targets { self.side } else { SOURCE };
-        let difference = Difference { kind: kind.into(), key_is_the_targets, ..Difference::default() };
+    /// A difference with only the key of a row that `side` sent.
+    pub(crate) fn keyed(&self, kind: Kind, side: Side, row: &[u8]) -> Result<Difference> {
+        let (key_is_the_targets, key_node) =
+            (side != self.plan.lead, self.plan.lanes_are_joint().then_some(side as u32));
+        let difference = Difference { kind: kind.into(), key_is_the_targets, key_node, ..Difference::default() };
         let whole = |text| v1::Value { text, shortened: None };
         if self.plan.layout.keyless && self.plan.no_values {
             let mut key = Vec::new();
             self.plan.key_codec(side)?.write_key(row, &mut key)?;
             return Ok(Difference { key: vec![whole(Some(md5(&key)))], ..difference });
         }
-        let values = leading_values(row, &self.plan.sides[&side].columns[..self.plan.layout.key_len()])?;
+        let values = leading_values(row, self.plan.key_columns(side)?)?;
         let key = values.iter().map(|value| whole(value.text().map(Into::into))).collect();
         Ok(Difference { key, key_cells: leading_cells(row, values.len())?.to_vec(), ..difference })
     }
 
-    fn value(&self, column: &Column, cell: Cell) -> Result<Option<v1::Value>> {
+    pub(crate) fn value(&self, column: &Column, cell: Cell) -> Result<Option<v1::Value>> {
         if self.plan.no_values {
             return Ok(None);
         }

@@ -1,0 +1,157 @@
+//! What a person is told of each kind of job: the words that the terminal, the pages and alerts share.
+//! None holds a row's value.
+
+use std::collections::BTreeSet;
+
+use super::{Counts, Grade, JobKind, JobState, Report, Scope, TableResult, Verdict};
+use crate::Error;
+use crate::spec::NO_MAJORITY;
+use crate::text::{count, number, word};
+
+impl JobKind {
+    /// What a table has one result for.
+    pub fn lane(self) -> &'static str {
+        match self {
+            Self::Compare => "target",
+            Self::Vote => "node",
+        }
+    }
+
+    /// What `job diffs` lists.
+    pub fn finding(self) -> &'static str {
+        match self {
+            Self::Compare | Self::Vote => "difference",
+        }
+    }
+
+    /// The rows that a lane read, by name.
+    pub fn rows(self, counts: Counts) -> Vec<(&'static str, u64)> {
+        match self {
+            Self::Compare => vec![("source rows", counts.source_rows), ("target rows", counts.target_rows)],
+            Self::Vote => vec![("rows", counts.target_rows)],
+        }
+    }
+
+    /// What a lane found, by name.
+    pub fn found(self, counts: Counts) -> Vec<(&'static str, u64)> {
+        let differences = vec![("missing", counts.missing), ("extra", counts.extra), ("changed", counts.changed)];
+        match self {
+            Self::Compare => differences,
+            Self::Vote => [differences, vec![("split", counts.flagged)]].concat(),
+        }
+    }
+
+    /// Such as "2 missing, 1 changed", or empty.
+    pub fn found_text(self, result: &TableResult) -> String {
+        let counts = result.counts;
+        let mut found = self.found(counts);
+        found.extend([("unsettled", counts.unsettled), ("in structure", result.structural_differences())]);
+        found.push(("tolerated", counts.tolerated));
+        let found = found.into_iter().filter(|(_, n)| *n > 0);
+        found.map(|(name, n)| format!("{} {name}", number(n))).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A lane's own outcome in a word or two, and how good that is.
+    pub fn standing(self, result: &TableResult) -> (String, Grade) {
+        match self {
+            Self::Vote if result.error.is_some() => (word(Verdict::Incomplete), Grade::Unchecked),
+            Self::Vote if result.outvoted => ("outvoted".into(), Grade::Bad),
+            Self::Vote if result.target == NO_MAJORITY && self.is_faulty(result) => ("split".into(), Grade::Bad),
+            Self::Vote if result.verdict.grade() != Grade::Good => ("not-outvoted".into(), Grade::Good),
+            _ => (word(result.verdict), result.verdict.grade()),
+        }
+    }
+
+    /// Whether something wrong was found in this lane itself, though it may not have been read through.
+    pub fn is_faulty(self, result: &TableResult) -> bool {
+        let found = result.counts.differences() + result.structural_differences() > 0;
+        match self {
+            Self::Compare => found || result.verdict == Verdict::Different,
+            Self::Vote => found || result.outvoted,
+        }
+    }
+
+    /// A vote's lane for what has no majority is worth showing only if it holds something.
+    pub fn is_worth_showing(self, result: &TableResult) -> bool {
+        self != Self::Vote || result.target != NO_MAJORITY || self.is_faulty(result) || result.counts.unsettled > 0
+    }
+}
+
+impl Report {
+    /// With its schema, if the report has several.
+    pub fn table_namer(&self) -> impl Fn(&TableResult) -> String + use<> {
+        let several = self.results.iter().any(|result| result.schema != self.results[0].schema);
+        move |result| if several { format!("{}.{}", result.schema, result.table) } else { result.table.clone() }
+    }
+
+    /// How many tables have such a lane.
+    pub fn tables_where(&self, is: impl Fn(&TableResult) -> bool) -> u64 {
+        self.results.by_table().filter(|lanes| lanes.iter().any(&is)).count() as u64
+    }
+
+    /// Each table's rows once, however many lanes read them.
+    pub fn rows(&self) -> u64 {
+        self.results.by_table().filter_map(|lanes| lanes.iter().map(|lane| lane.counts.source_rows).max()).sum()
+    }
+
+    /// What the verdict rests on, such as "3 differences in 1 of 4 tables".
+    pub fn headline(&self) -> String {
+        let kind = self.results.kind;
+        let all = self.tables_where(|_| true);
+        let share =
+            |some| if all == 1 { count(1, "table") } else { format!("{} of {}", number(some), count(all, "table")) };
+        let faulty = self.tables_where(|result| kind.is_faulty(result));
+        let mut parts = Vec::new();
+        if self.state != JobState::Finished {
+            parts.push(format!("{} with {}", word(self.state), self.shards.text()));
+        } else if self.verdict.grade() == Grade::Unchecked {
+            let unchecked = self.tables_where(|result| result.verdict.grade() == Grade::Unchecked);
+            parts.push(format!("{} not fully checked", share(unchecked)));
+        }
+        match self.verdict {
+            Verdict::Equal | Verdict::CountsEqual => {
+                parts.push(format!("{} in {}", count(self.rows(), "row"), count(all, "table")));
+            }
+            Verdict::Rechecked => parts.push("no difference is left".to_owned()),
+            Verdict::Different if faulty == 0 => {
+                parts.push(format!("{} only in a target", count(self.target_only_tables.len() as u64, "table")));
+            }
+            _ if faulty == 0 => {}
+            _ if self.scope == Scope::Counts => parts.push(share(faulty)),
+            _ => {
+                let found = self.results.iter().map(|it| it.counts.differences() + it.structural_differences()).sum();
+                parts.push(format!("{} in {}", count(found, kind.finding()), share(faulty)));
+            }
+        }
+        let outliers: BTreeSet<_> = self.results.iter().filter(|it| it.outvoted).map(|it| &*it.target).collect();
+        parts.extend((!outliers.is_empty()).then(|| format!("outvoted: {}", Vec::from_iter(outliers).join(", "))));
+        let scope = match self.scope {
+            Scope::Full => "",
+            Scope::Counts => "; only row counts were compared, not the rows",
+            Scope::Filtered => ", within the filter",
+            Scope::Recheck => "; only the keys that had differed were read",
+        };
+        parts.join("; ") + scope
+    }
+
+    /// A line for each lane that needs attention. An error is given by its code, since its message can quote a value.
+    pub fn findings(&self) -> Vec<String> {
+        let (kind, name) = (self.results.kind, self.table_namer());
+        let telling = self.results.iter().filter(|it| kind.is_worth_showing(it));
+        let telling = telling.filter(|it| kind.is_faulty(it) || kind.standing(it).1 != Grade::Good);
+        let line = |result: &TableResult| {
+            let error = result.error.as_ref().map(Error::codes);
+            let parts = [kind.standing(result).0, kind.found_text(result)].into_iter().chain(error);
+            let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
+            format!("{}, {}: {}", name(result), result.target, parts.join(", "))
+        };
+        telling.map(line).collect()
+    }
+}
+
+impl super::ShardCounts {
+    pub fn text(self) -> String {
+        let failures = if self.failed > 0 { format!(", {} failed", number(self.failed)) } else { String::new() };
+        format!("{} of {} done{failures}", number(self.done), count(self.total, "shard"))
+    }
+}

@@ -1,0 +1,64 @@
+//! What a job's first run found it to mean. A rerun keeps that, so its tables and window stay the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowcall_common::plan::Clock;
+use rowcall_common::schema::{ListedTable, TableName};
+use rowcall_common::spec::{JobSpec, Lane, NO_MAJORITY, Side, Work};
+use rowcall_common::{Result, names};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Survey {
+    pub clock: Clock,
+    pub tables: Vec<TablePair>,
+    pub source_schema: Option<String>,
+    pub schemas_not_compared: Vec<String>,
+    pub excluded: Vec<TableName>,
+    pub target_only_tables: BTreeMap<Side, Vec<TableName>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct TablePair {
+    pub source: TableName,
+    /// `None` for each target's default schema.
+    pub target_schema: Option<String>,
+    /// The user named the target's schema, rather than the source's carrying over.
+    pub schema_is_named: bool,
+    pub target_name: String,
+    /// Places in the job's settings for tables.
+    #[serde(default)]
+    pub settings: Vec<usize>,
+    /// What is wrong with the job's words for this table. If they match none, `source` holds the words.
+    #[serde(default)]
+    pub fault: Option<String>,
+}
+
+impl Survey {
+    /// Each table's place, with each of its lanes.
+    pub(crate) fn lanes(&self, spec: &JobSpec) -> Vec<(usize, Lane)> {
+        let lanes = match spec.work {
+            Work::Compare => 1..spec.databases.len(),
+            Work::Vote(_) => 0..spec.databases.len() + 1,
+        };
+        (0..self.tables.len()).flat_map(|position| lanes.clone().map(move |lane| (position, lane))).collect()
+    }
+
+    pub(crate) fn label<'a>(&'a self, spec: &'a JobSpec, lane: Lane) -> &'a str {
+        spec.databases.get(lane).map_or(NO_MAJORITY, |database| &database.label)
+    }
+
+    /// The label that a user means.
+    pub(crate) fn find_label<'a>(&'a self, spec: &'a JobSpec, wanted: &str) -> Result<&'a str> {
+        let labels: BTreeSet<_> = self.lanes(spec).into_iter().map(|(_, lane)| self.label(spec, lane)).collect();
+        let (what, labels) = (spec.kind().lane(), labels.iter().copied());
+        let found = names::find(what, wanted, labels.clone())?.and_then(|place| labels.clone().nth(place));
+        found.ok_or_else(|| names::not_found(what, wanted, labels))
+    }
+
+    pub(crate) fn select(&self, pattern: &str) -> Result<Vec<TableName>> {
+        let listed = self.tables.iter().map(|pair| ListedTable { name: pair.source.clone(), is_base: true });
+        names::select_tables(pattern, None, &listed.collect::<Vec<_>>())
+    }
+}
