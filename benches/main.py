@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import check
 import cluster
 import compare
 import mariadb
@@ -19,6 +20,7 @@ from harness import Bench, Failure, Line, Scenario, duration, log
 
 SCENARIOS: dict[str, Scenario] = {
     **compare.SCENARIOS,
+    **check.SCENARIOS,
     **cluster.SCENARIOS,
     **mariadb.SCENARIOS,
     **repair.SCENARIOS,

@@ -3,6 +3,7 @@
 mod alerts;
 mod bad_input;
 mod cases;
+mod check;
 mod cluster;
 mod connections;
 mod faults;

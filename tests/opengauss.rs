@@ -361,3 +361,27 @@ fn drift_is_repaired_without_a_cascade_or_a_null_for_an_empty_string() {
     let job = user.compare(&source, &target).run().exits(1).job();
     user.command(["repair", &job, "--apply", "--delete-extra"]).run().exits(1).says("row security");
 }
+
+#[test]
+#[ignore = "needs ROWCALL_TEST_OPENGAUSS"]
+fn every_rule_means_the_same_in_mode_a() {
+    crate::check::every_rule::holds_on(&Gauss::schema("A"), "timestamp", "");
+}
+
+#[test]
+#[ignore = "needs ROWCALL_TEST_OPENGAUSS"]
+fn fits_counts_bytes_and_empty_strings_where_the_mode_does() {
+    let source = Postgres::shared().schema().with(
+        "CREATE TABLE t (id int PRIMARY KEY, name text, wide text, small int);
+         INSERT INTO t VALUES (1, 'abcd', '张三', 255), (2, '张三', 'a', 0), (3, '', 'a', 0), (4, 'a', 'a', -1), (5, 'a', 'abc', 0)",
+    );
+    for (mode, misfits) in [("A", &["2", "3", "4", "5"][..]), ("PG", &["4", "5"])] {
+        let target = Gauss::schema(mode)
+            .with("CREATE TABLE t (id int PRIMARY KEY, name varchar(4) NOT NULL, wide nvarchar2(2), small tinyint)");
+        let user = Rowcall::new();
+        let found = user.command(["check", &source.url(), "--fits", &target.url()]).json().diffs().run().exits(1);
+        assert_eq!(found.listed(), Vec::from_iter(misfits.iter().map(|key| format!("violation {key}"))), "mode {mode}");
+        user.command(["repair", &user.compare(&source, &target).run().job(), "--apply"]).run().exits(1);
+        assert_eq!(target.number("SELECT 5 - count(*) FROM t"), misfits.len() as u64, "mode {mode}");
+    }
+}

@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::{Grade, Verdict};
 use rowcall_common::{Code, Result};
 
-use crate::commands::{compare, completions, coordinator, db, job, repair, run, schedule, vote, worker};
+use crate::commands::{check, compare, completions, coordinator, db, job, repair, run, schedule, vote, worker};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -50,6 +50,8 @@ enum Command {
     Compare(Box<compare::Arguments>),
     /// Do these peer copies agree, and which is the odd one out?
     Vote(Box<vote::Arguments>),
+    /// Does the data obey these rules?
+    Check(Box<check::Arguments>),
     /// Print or run the SQL that makes a job's targets match its source, or its nodes the majority
     Repair(repair::Arguments),
     /// Run a job that rowcall.yaml defines
@@ -135,6 +137,7 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
     match command {
         Command::Compare(arguments) => compare::run(*arguments, remote).await,
         Command::Vote(arguments) => vote::run(*arguments, remote).await,
+        Command::Check(arguments) => check::run(*arguments, remote).await,
         Command::Repair(arguments) => repair::run(arguments, remote).await,
         Command::Run(arguments) => run::run(arguments, remote).await,
         Command::Job(command) => job::run(command, remote).await,

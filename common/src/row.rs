@@ -19,6 +19,10 @@ pub fn take_cell<'a>(rest: &mut &'a [u8]) -> Result<Cell<'a>> {
     Ok(Some(cell))
 }
 
+pub fn cells(mut row: &[u8]) -> impl Iterator<Item = Result<Cell<'_>>> {
+    std::iter::from_fn(move || (!row.is_empty()).then(|| take_cell(&mut row).inspect_err(|_| row = &[])))
+}
+
 pub fn cell_at(row: &[u8], place: usize) -> Result<Cell<'_>> {
     take_cell(&mut &row[leading_cells(row, place)?.len()..])
 }

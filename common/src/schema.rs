@@ -86,6 +86,16 @@ pub struct Index {
     pub scattered: bool,
 }
 
+/// Any index of a table, whether or not it is of use.
+#[derive(Clone, Debug)]
+pub struct IndexState {
+    pub name: String,
+    /// The leading plain columns.
+    pub columns: Vec<String>,
+    /// Whether the server keeps it up and uses it.
+    pub is_valid: bool,
+}
+
 /// What numbers a column's new rows: a sequence, an identity or AUTO_INCREMENT.
 #[derive(Clone, Debug)]
 pub struct Sequence {
@@ -133,6 +143,16 @@ pub struct DigestOffer {
 impl Server {
     pub fn is_mysql(&self) -> bool {
         matches!(&*self.engine, "MySQL" | "MariaDB")
+    }
+
+    /// Whether it is in its mode for Oracle's applications.
+    pub fn takes_empty_for_null(&self) -> bool {
+        self.mode.as_ref().is_some_and(|mode| mode == "A" || mode.eq_ignore_ascii_case("oracle"))
+    }
+
+    /// As the n of `varchar(n)`.
+    pub fn counts_text_in_bytes(&self) -> bool {
+        self.engine == "openGauss" && self.takes_empty_for_null()
     }
 }
 

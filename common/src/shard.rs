@@ -70,16 +70,20 @@ pub struct Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub counts: Counts,
-    pub changes: Changes,
+    pub details: Details,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Changes {
+pub struct Details {
     /// Changed values, by the column's place in the layout.
     pub by_column: BTreeMap<u32, u64>,
     /// Changed values, by the tolerance that would accept them.
     pub by_hint: BTreeMap<String, u64>,
+    /// Of a rule: the rows that it skipped as NULL, the violations that the baseline has too, and its latest time.
+    pub nulls: u64,
+    pub inherited: u64,
+    pub newest: Option<Timestamp>,
 }
 
 impl Border {
@@ -94,8 +98,11 @@ impl Border {
     }
 }
 
-impl Changes {
+impl Details {
     pub fn add(&mut self, other: Self) {
+        self.nulls += other.nulls;
+        self.inherited += other.inherited;
+        self.newest = self.newest.max(other.newest);
         other.by_column.into_iter().for_each(|(column, count)| *self.by_column.entry(column).or_default() += count);
         other.by_hint.into_iter().for_each(|(hint, count)| *self.by_hint.entry(hint).or_default() += count);
     }

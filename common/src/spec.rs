@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::check::CheckSpec;
 use crate::report::JobKind;
 use crate::{Code, Result};
 
@@ -15,7 +16,7 @@ use crate::{Code, Result};
 pub type Side = usize;
 pub const SOURCE: Side = 0;
 /// One of the results that a read of a table serves. A target's or a node's lane is its side, and a vote has one
-/// more after those, for what has no majority.
+/// more after those, for what has no majority. In a check, a lane is a rule's number.
 pub type Lane = usize;
 /// Stands for a node's label in that lane.
 pub const NO_MAJORITY: &str = "(no majority)";
@@ -78,6 +79,7 @@ pub enum Work {
     #[default]
     Compare,
     Vote(VoteSpec),
+    Check(CheckSpec),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,11 +220,16 @@ impl JobSpec {
         match self.work {
             Work::Compare => JobKind::Compare,
             Work::Vote(_) => JobKind::Vote,
+            Work::Check(_) => JobKind::Check,
         }
     }
 
     pub fn vote(&self) -> Option<&VoteSpec> {
         if let Work::Vote(vote) = &self.work { Some(vote) } else { None }
+    }
+
+    pub fn check(&self) -> Option<&CheckSpec> {
+        if let Work::Check(check) = &self.work { Some(check) } else { None }
     }
 
     /// Whether there is a window, and it has an end.
@@ -258,11 +265,13 @@ impl JobSpec {
     /// Refuses what is wrong whatever the databases hold.
     pub fn validate(&self) -> Result<()> {
         let invalid = |message: String| Err(Code::Invalid.error(message));
-        if !(2..=MAX_DATABASES).contains(&self.databases.len()) {
-            return invalid(match self.work {
-                Work::Compare => format!("a comparison takes one source and 1 to {} targets", MAX_DATABASES - 1),
-                Work::Vote(_) => format!("a vote takes 2 to {MAX_DATABASES} nodes"),
-            });
+        match self.work {
+            _ if (2..=MAX_DATABASES).contains(&self.databases.len()) => {}
+            Work::Compare => {
+                return invalid(format!("a comparison takes one source and 1 to {} targets", MAX_DATABASES - 1));
+            }
+            Work::Vote(_) => return invalid(format!("a vote takes 2 to {MAX_DATABASES} nodes")),
+            _ => {}
         }
         for (side, Database { label, .. }) in self.databases.iter().enumerate() {
             if !is_label(label) {
@@ -290,6 +299,7 @@ impl JobSpec {
         match &self.work {
             Work::Compare => Ok(()),
             Work::Vote(vote) => vote.validate(self),
+            Work::Check(check) => check.validate(self),
         }
     }
 }

@@ -114,7 +114,7 @@ impl WindowEnd {
         }
     }
 
-    fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Self> {
+    pub(crate) fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Self> {
         if text.eq_ignore_ascii_case("now") {
             return Ok(Self::at(micros(now.as_duration()), zone));
         }

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use rowcall_common::check::{Rule, Severity};
 use rowcall_common::report::{
-    ColumnCount, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Results, Scope, StructureKind,
-    StructureNote, TableResult, Verdict,
+    ColumnCount, Counts, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Results, RuleOutcome,
+    Scope, StructureKind, StructureNote, TableResult, Verdict,
 };
+use rowcall_common::shard::Details;
 use rowcall_common::spec::FailOn;
 use rowcall_common::text::count;
 use rowcall_common::value::Tolerances;
@@ -48,12 +51,13 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         let columns = paired.layout.as_ref().map_or(&[][..], |layout| &layout.columns);
         let column_count =
             |(place, rows): (u32, u64)| Some(ColumnCount { column: columns.get(place as usize)?.clone(), rows });
-        let mut changed_columns: Vec<_> = tally.changes.by_column.into_iter().filter_map(column_count).collect();
+        let mut changed_columns: Vec<_> =
+            tally.details.by_column.clone().into_iter().filter_map(column_count).collect();
         changed_columns.sort_by_key(|column| std::cmp::Reverse(column.rows));
-        tally.changes.by_hint.into_iter().for_each(|(rule, count)| *by_hint.entry(rule).or_default() += count);
+        tally.details.by_hint.clone().into_iter().for_each(|(rule, count)| *by_hint.entry(rule).or_default() += count);
         ignored.extend(paired.ignored.iter().map(|column| format!("{}.{column}", table.name)));
         hints.extend(paired.hints.iter().map(|hint| format!("{}: {hint}", table.name)));
-        results.push(TableResult {
+        let result = results.push_mut(TableResult {
             schema: table.schema.clone(),
             table: table.name.clone(),
             target: survey.label(&spec, row.side).to_owned(),
@@ -66,6 +70,7 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
             read_until,
             source_written,
             outvoted: false,
+            rule: None,
             error: row
                 .error
                 .or(shard_error)
@@ -73,12 +78,15 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
                 .filter(|_| !row.complete)
                 .or(unsettled),
         });
+        if let Some(check) = spec.check() {
+            conclude_rule(result, &survey.rules[row.side].rule, &tally.details, check.has_baseline, survey.now);
+        }
     }
 
     if spec.vote().is_some() {
         results.chunks_mut(spec.databases.len() + 1).for_each(|lanes| conclude_vote(lanes, spec.counts));
     }
-    let worst = results.iter().map(|result| result.verdict).max().filter(|_| error.is_none());
+    let worst = results.iter().map(share_of_verdict).max().filter(|_| error.is_none());
     let has_surplus = survey.target_only_tables.values().any(|tables| !tables.is_empty());
     let fails_on_surplus = has_surplus && spec.fail_on.contains(&FailOn::Structure);
     let worst = worst.map(|worst| if fails_on_surplus { worst.max(Verdict::Different) } else { worst });
@@ -125,6 +133,39 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         finished,
         error,
     })
+}
+
+/// What a result makes of its job. Only a BLOCK rule fails a check.
+fn share_of_verdict(result: &TableResult) -> Verdict {
+    match result.verdict {
+        Verdict::Error => Verdict::Incomplete,
+        Verdict::Fail if result.rule.as_ref().is_some_and(|rule| rule.severity != Severity::Block) => Verdict::Pass,
+        verdict => verdict,
+    }
+}
+
+fn conclude_rule(result: &mut TableResult, rule: &Rule, details: &Details, has_baseline: bool, now: Timestamp) {
+    let (is_complete, Counts { source_rows: rows, flagged, .. }) =
+        (result.verdict != Verdict::Incomplete, result.counts);
+    let fault = rule.fault_of_table(rows, details.newest, now).filter(|_| is_complete);
+    result.structure.extend(fault.map(|message| StructureNote {
+        kind: StructureKind::Rule,
+        message,
+        is_difference: true,
+    }));
+    result.verdict = match (is_complete, result.structure.is_empty() && rule.threshold.allows(flagged, rows)) {
+        (false, _) => Verdict::Error,
+        (true, true) => Verdict::Pass,
+        (true, false) => Verdict::Fail,
+    };
+    let blames_rows = !rule.test.is_on_the_table();
+    result.rule = Some(RuleOutcome {
+        r#type: rule.test.name().to_owned(),
+        severity: rule.severity,
+        nulls: details.nulls,
+        inherited: (has_baseline && blames_rows && is_complete).then_some(details.inherited),
+        examined_none: is_complete && blames_rows && rows == details.nulls && flagged == 0,
+    });
 }
 
 /// Names the outvoted among one table's lanes. A node is no better off than the vote as a whole.

@@ -13,5 +13,5 @@ mod tls;
 
 pub use link::{Link, within};
 pub use postgres::PostgresConnection;
-pub use query::{Buckets, Comparison, Condition, Digest, Output, Query};
+pub use query::{Buckets, Comparison, Condition, Digest, Flag, Output, Query};
 pub use session::{Reading, Session};

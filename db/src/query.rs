@@ -2,6 +2,7 @@
 
 use rowcall_common::Result;
 use rowcall_common::plan::{Plan, SidePlan};
+use rowcall_common::row::Cell;
 use rowcall_common::schema::{Column, Table};
 use rowcall_common::shard::{Border, Range, leading_values};
 use rowcall_common::spec::Side;
@@ -22,6 +23,8 @@ pub struct Query<'a> {
 #[derive(Clone)]
 pub enum Output<'a> {
     Rows(&'a [Column]),
+    /// The columns, then a cell for each flag: NULL if it is unknown, and otherwise zero only if it holds.
+    Flagged(&'a [Column], &'a [Flag<'a>]),
     /// One row, of one integer.
     Count,
     /// For each bucket: its number, its count of rows, and a digest of them in one cell or more. An empty
@@ -32,6 +35,25 @@ pub enum Output<'a> {
         buckets: Option<Buckets<'a>>,
         expected_rows: u64,
     },
+}
+
+/// Something that the server says of each row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flag<'a> {
+    /// A user's SQL, as in [`Condition::Filter`]. It is evaluated only on the rows that pass `within`.
+    Holds {
+        sql: &'a str,
+        within: Option<&'a str>,
+    },
+    IsNull(&'a Column),
+}
+
+impl Flag<'_> {
+    /// Reads the cell that was sent for a flag.
+    #[inline]
+    pub fn read(cell: Cell) -> Option<bool> {
+        cell.map(|bytes| bytes.iter().all(|byte| *byte == 0))
+    }
 }
 
 /// One of the server's digests. All sides of a shard must use the same seed.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{Column, ListedTable, Sequence, Server, Table, TableName};
+use rowcall_common::schema::{Column, IndexState, ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::{Code, Error, Result};
 
 use crate::query::Query;
@@ -74,6 +74,8 @@ pub trait Session: Send {
 
     /// One answer for each name; `None` if the table is gone.
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<Option<Table>>>;
+
+    async fn index_states(&mut self, table: &TableName) -> Result<Vec<IndexState>>;
 
     /// The rows of a user's query, as a table. Fails unless it is a single query. It is not run.
     async fn describe_query(&mut self, sql: &str) -> Result<Table>;

@@ -4,7 +4,7 @@ use rowcall_common::schema::{Column, Table, TableName};
 use rowcall_common::value::Value;
 use rowcall_common::{Code, Result};
 
-use crate::query::{Buckets, Comparison, Condition, Digest, Output, Query};
+use crate::query::{Buckets, Comparison, Condition, Digest, Flag, Output, Query};
 
 pub(crate) trait Dialect {
     fn quote(&self, name: &str) -> String;
@@ -77,8 +77,12 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
     let cells = match &query.output {
         Output::Count => "count(*)".to_owned(),
         // Not every engine can select nothing.
-        Output::Rows([]) => "NULL".to_owned(),
+        Output::Rows([]) | Output::Flagged([], []) => "NULL".to_owned(),
         Output::Rows(columns) => join(columns.iter().map(|column| dialect.cell(column)), ", "),
+        Output::Flagged(columns, flags) => join(
+            columns.iter().map(|column| dialect.cell(column)).chain(flags.iter().map(|it| flag(dialect, it))),
+            ", ",
+        ),
         Output::Digests { digest, columns, buckets, .. } => {
             return Ok(dialect.digests(*digest, columns, *buckets, &rows));
         }
@@ -95,6 +99,15 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
         sql += &format!(" LIMIT 1 OFFSET {}", offset.min(i64::MAX as u64 - 1));
     }
     Ok(sql)
+}
+
+/// Negated, which makes a boolean of whatever MySQL takes for one.
+fn flag(dialect: &dyn Dialect, flag: &Flag) -> String {
+    match flag {
+        Flag::Holds { sql, within: None } => format!("NOT ({sql}\n)"),
+        Flag::Holds { sql, within: Some(filter) } => format!("CASE WHEN ({filter}\n) THEN NOT ({sql}\n) END"),
+        Flag::IsNull(column) => format!("{} IS NOT NULL", dialect.quote(&column.name)),
+    }
 }
 
 fn condition(dialect: &dyn Dialect, table: &str, condition: &Condition) -> Result<String> {

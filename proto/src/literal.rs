@@ -23,7 +23,8 @@ impl Difference {
             (nodes, 1) if !version.values.is_empty() => format!("{nodes}: {}", values(&version.values)),
             (nodes, rows) => format!("{nodes}: {}", count(rows, "row")),
         };
-        self.versions.iter().map(version).collect::<Vec<_>>().join(" | ")
+        let own = self.values.iter().any(|it| it.value.is_some() && with_values).then(|| values(&self.values));
+        self.versions.iter().map(version).chain(own).collect::<Vec<_>>().join(" | ")
     }
 }
 

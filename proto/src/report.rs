@@ -1,8 +1,9 @@
 //! Conversions for what a coordinator answers.
 
+use rowcall_common::check::Severity;
 use rowcall_common::report::{
     ColumnCount, FORMAT_VERSION, JobKind, JobState, JobStatus, Report, ReportedDatabase, ReportedWindow, Results,
-    Scope, ShardCounts, ShardEvent, StructureKind, StructureNote, TableResult, Verdict,
+    RuleOutcome, Scope, ShardCounts, ShardEvent, StructureKind, StructureNote, TableResult, Verdict,
 };
 use rowcall_common::{Error, Result};
 
@@ -30,8 +31,9 @@ macro_rules! same_variants {
 }
 
 same_variants!(JobState, state_in, Running | Finished | Cancelled | Paused | Interrupted);
-same_variants!(Verdict, verdict_in, Equal | CountsEqual | Rechecked | Different | Incomplete);
-same_variants!(JobKind, kind_in, Compare | Vote);
+same_variants!(Verdict, verdict_in, Equal | CountsEqual | Rechecked | Pass | Different | Fail | Incomplete | Error);
+same_variants!(JobKind, kind_in, Compare | Vote | Check);
+same_variants!(Severity, severity_in, Block | Warn | Info);
 same_variants!(Scope, scope_in, Full | Filtered | Counts | Recheck);
 same_variants!(
     StructureKind,
@@ -46,6 +48,7 @@ same_variants!(
         | UnreadSequence
         | Judged
         | RowCount
+        | Rule
 );
 
 impl From<Report> for v1::Report {
@@ -118,6 +121,7 @@ impl From<TableResult> for v1::TableResult {
             structure: each_into(result.structure),
             read_from: result.read_from.map(time_out),
             read_until: result.read_until.map(time_out),
+            rule: result.rule.map(Into::into),
             source_written: result.source_written,
             outvoted: result.outvoted,
             error: result.error.map(Into::into),
@@ -141,10 +145,27 @@ impl TryFrom<v1::TableResult> for TableResult {
             structure: each_try_into(result.structure)?,
             read_from: time_in("results.read_from", result.read_from)?,
             read_until: time_in("results.read_until", result.read_until)?,
+            rule: result.rule.map(TryInto::try_into).transpose()?,
             source_written: result.source_written,
             outvoted: result.outvoted,
             error: result.error.map(Into::into),
         })
+    }
+}
+
+impl From<RuleOutcome> for v1::RuleOutcome {
+    fn from(RuleOutcome { r#type, severity, nulls, inherited, examined_none }: RuleOutcome) -> Self {
+        Self { r#type, severity: v1::Severity::from(severity).into(), nulls, inherited, examined_none }
+    }
+}
+
+impl TryFrom<v1::RuleOutcome> for RuleOutcome {
+    type Error = Error;
+
+    fn try_from(
+        v1::RuleOutcome { r#type, severity, nulls, inherited, examined_none }: v1::RuleOutcome,
+    ) -> Result<Self> {
+        Ok(Self { r#type, severity: severity_in("results.rule.severity", severity)?, nulls, inherited, examined_none })
     }
 }
 
@@ -231,7 +252,9 @@ mod tests {
             "target_only_tables": ["o"], "shards": {"total": 4, "done": 3, "failed": 1, "run": 2},
             "started": "2031-03-01T08:00:00.5Z", "finished": "2031-03-01T09:00:00Z",
             "error": {"code": "cancelled", "message": "m"},
-            "kind": "vote", "results": [{"outvoted": true, "source_written": true, "flagged": 8, "schema": "s", "table": "t", "target": "b", "verdict": "different", "source_rows": 1,
+            "kind": "vote", "results": [{"outvoted": true,
+              "rule": {"type": "Range", "severity": "WARN", "nulls": 1, "inherited": 2, "examined_none": true},
+              "source_written": true, "flagged": 8, "schema": "s", "table": "t", "target": "b", "verdict": "different", "source_rows": 1,
               "target_rows": 2, "matched": 3, "missing": 4, "extra": 5, "changed": 6, "tolerated": 7, "key": ["id"],
               "changed_columns": [{"column": "c", "rows": 6}],
               "structure": [{"kind": "missing-column", "message": "m", "is_difference": true}],

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rowcall_common::check::CheckSpec;
 use rowcall_common::spec::{FailOn, JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, VoteSpec, WindowSpec, Work};
 use rowcall_common::{Error, Result};
 
@@ -49,6 +50,9 @@ impl From<JobSpec> for v1::SubmitJobRequest {
             work: Some(match spec.work {
                 Work::Compare => Asked::Compare(compare),
                 Work::Vote(VoteSpec { sql, judge }) => Asked::Vote(v1::Vote { compare: Some(compare), sql, judge }),
+                Work::Check(CheckSpec { rules, has_baseline, fits, .. }) => {
+                    Asked::Check(v1::Check { rules, baseline: has_baseline, fits })
+                }
             }),
         }
     }
@@ -60,6 +64,9 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
     fn try_from(request: v1::SubmitJobRequest) -> Result<Self> {
         let (work, compare) = match required("compare", request.work)? {
             Asked::Compare(compare) => (Work::Compare, compare),
+            Asked::Check(v1::Check { rules, baseline, fits }) => {
+                (Work::Check(CheckSpec { rules, rules_file: None, has_baseline: baseline, fits }), Default::default())
+            }
             Asked::Vote(v1::Vote { compare, sql, judge }) => {
                 (Work::Vote(VoteSpec { sql, judge }), compare.unwrap_or_default())
             }

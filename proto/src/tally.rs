@@ -15,13 +15,17 @@ impl Difference {
             Kind::Missing => tally.counts.missing += 1,
             Kind::Extra => tally.counts.extra += 1,
             Kind::Unsettled => tally.counts.unsettled += 1,
-            Kind::Split => tally.counts.flagged += 1,
+            Kind::Split | Kind::Violation | Kind::Introduced => tally.counts.flagged += 1,
+            Kind::Inherited => {
+                tally.counts.flagged += 1;
+                tally.details.inherited += 1;
+            }
             Kind::Changed | Kind::Unspecified => tally.counts.changed += 1,
         }
         for change in &self.columns {
-            *tally.changes.by_column.entry(change.column).or_default() += 1;
+            *tally.details.by_column.entry(change.column).or_default() += 1;
             if !change.hint.is_empty() {
-                *tally.changes.by_hint.entry(change.hint.clone()).or_default() += 1;
+                *tally.details.by_hint.entry(change.hint.clone()).or_default() += 1;
             }
         }
     }

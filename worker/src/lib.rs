@@ -3,6 +3,7 @@
 //! A worker dials the coordinator and holds one stream open. Everything that it does belongs to that stream:
 //! when the stream ends its queries are cancelled, and the coordinator gives their shards to others.
 
+mod check;
 mod compare;
 mod findings;
 mod metrics;

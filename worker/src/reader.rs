@@ -8,11 +8,11 @@ use futures::future::{join_all, try_join_all};
 use rowcall_common::merge::Group;
 use rowcall_common::plan::{Plan, SidePlan};
 use rowcall_common::row::RowBatch;
-use rowcall_common::shard::Range;
+use rowcall_common::shard::{Range, take_integer};
 use rowcall_common::spec::Side;
-use rowcall_common::{Error, Result};
+use rowcall_common::{Code, Error, Result};
 use rowcall_db::lookup::{self, Key};
-use rowcall_db::{Link, Query, Reading, Session, within};
+use rowcall_db::{Link, Output, Query, Reading, Session, within};
 
 use crate::slot::Attempt;
 use crate::sort::{SortedRows, Sorter};
@@ -64,6 +64,16 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn own(&self) -> &'a SidePlan {
         &self.plan.sides[&self.side]
+    }
+
+    pub(crate) async fn close(&mut self) {
+        self.link.close_unless_at_rest().await;
+    }
+
+    /// Of a query's rows.
+    pub(crate) async fn count(&mut self, query: Query<'_>) -> Result<u64> {
+        let rows = within(self.patience, self.session()?.fetch(&Query { output: Output::Count, ..query })).await?;
+        Ok(take_integer(&mut rows.get(0).ok_or_else(|| Code::Query.error("the server sent no count"))?)? as u64)
     }
 
     /// Records the first error, naming the database.
@@ -136,7 +146,19 @@ impl<'a> Reader<'a> {
         query: &Query<'_>,
         keep: &(dyn Fn(&[u8]) -> bool + Sync),
     ) -> Result<SortedRows> {
-        let codec = self.plan.key_codec(self.side)?;
+        let sorter = self.spool(self.side, query, keep).await?;
+        self.end().await?;
+        sorter.finish()
+    }
+
+    /// Reads through a query on `side`'s table, which is in this reader's database.
+    pub(crate) async fn spool(
+        &mut self,
+        side: Side,
+        query: &Query<'_>,
+        keep: &(dyn Fn(&[u8]) -> bool + Sync),
+    ) -> Result<Sorter> {
+        let codec = self.plan.key_codec(side)?;
         let mut sorter = Sorter::new(self.sort_memory);
         let mut key = Vec::new();
         self.start(query).await?;
@@ -149,8 +171,7 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        self.end().await?;
-        sorter.finish()
+        Ok(sorter)
     }
 
     /// Makes [`Self::next_batch`] give the query's rows in key order.

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::join_all;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::SpanKind;
-use rowcall_common::plan::Plan;
+use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::shard::{Outcome, Task};
 use rowcall_common::{Code, Result};
 use rowcall_db::Link;
@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Metrics, compare};
+use crate::{Metrics, check, compare};
 
 pub(crate) type Outbox = mpsc::Sender<Message>;
 
@@ -144,6 +144,9 @@ impl Runner {
             outbox: &self.outbox,
             rows_read: &self.progress.rows,
         };
-        compare::run(&attempt, &mut self.links).await
+        match &plan.purpose {
+            Purpose::Compare | Purpose::Vote(_) => compare::run(&attempt, &mut self.links).await,
+            Purpose::Check(rules) => Ok(check::run(&attempt, rules, &mut self.links).await),
+        }
     }
 }

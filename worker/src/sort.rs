@@ -148,6 +148,14 @@ impl Level {
 }
 
 impl SortedRows {
+    /// Skips the records before `key`. Returns whether the next has it.
+    pub(crate) fn seek(&mut self, key: &[u8]) -> Result<bool> {
+        while self.peek().is_some_and(|(next, _)| next < key) {
+            self.advance()?;
+        }
+        Ok(self.peek().is_some_and(|(next, _)| next == key))
+    }
+
     fn merging(levels: &[Level]) -> io::Result<Self> {
         let mut heap = BinaryHeap::new();
         for level in levels {

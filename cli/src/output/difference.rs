@@ -12,8 +12,15 @@ pub fn kind(difference: &Difference) -> &'static str {
         Kind::Extra => "extra",
         Kind::Changed => "changed",
         Kind::Split => "split",
+        Kind::Violation => "violation",
+        Kind::Inherited => "inherited",
+        Kind::Introduced => "introduced",
         Kind::Unspecified => "unknown",
     }
+}
+
+pub fn is_violation(difference: &Difference) -> bool {
+    matches!(difference.kind(), Kind::Violation | Kind::Inherited | Kind::Introduced)
 }
 
 /// Such as `changed  id=7  amount: 1.23 → 1.49`.

@@ -87,7 +87,7 @@ fn encode(format: LineFormat, group: &DifferenceGroup, out: &mut Vec<u8>) -> io:
 }
 
 fn encode_text(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
-    let place = format!("{}.{}  {}", printable(&group.schema), printable(&group.table), group.target);
+    let place = format!("{}.{}  {}", printable(&group.schema), printable(&group.table), printable(&group.target));
     for difference in &group.differences {
         writeln!(out, "{place}  {}", difference::line(difference, &group.columns, true))?;
     }
@@ -97,14 +97,20 @@ fn encode_text(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
 fn encode_jsonl(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
     let names = Names::of(group)?;
     let [schema, table, target] = [&group.schema, &group.table, &group.target].map(serde_json::to_string);
-    let start = format!(r#"{{"schema":{},"table":{},"target":{},"kind":""#, schema?, table?, target?);
+    let target = target?;
+    let start = format!(r#"{{"schema":{},"table":{},"target":{target},"kind":""#, schema?, table?);
     for difference in &group.differences {
         out.extend(start.as_bytes());
         out.extend(difference::kind(difference).as_bytes());
         out.extend(br#"","key":"#);
         names.key(out, difference)?;
-        out.extend(br#","columns":"#);
-        names.object(out, difference.columns.iter().map(|change| (change.column as usize, change)), json_change)?;
+        if difference::is_violation(difference) {
+            write!(out, r#","rule":{target},"values":"#)?;
+            names.values(out, &difference.values)?;
+        } else {
+            out.extend(br#","columns":"#);
+            names.object(out, difference.columns.iter().map(|change| (change.column as usize, change)), json_change)?;
+        }
         if !difference.versions.is_empty() {
             out.extend(br#","versions":"#);
             names.versions(out, difference)?;
@@ -166,6 +172,9 @@ fn encode_csv(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
         }
         if !difference.versions.is_empty() {
             names.versions(target, difference)?;
+        }
+        if difference::is_violation(difference) {
+            names.values(target, &difference.values)?;
         }
         record.clear();
         record.extend(&place);

@@ -16,6 +16,7 @@ use crate::client::Client;
 
 /// How many results get sample differences, and how many each gets.
 const SAMPLED_RESULTS: usize = 3;
+const SAMPLED_RULES: usize = 6;
 const SAMPLES: u32 = 5;
 
 /// At a glance: how many results get a line, how many get notes, and how many items of a list are named.
@@ -61,7 +62,9 @@ pub async fn print(client: &Client, report: &Report, format: Format, detail: Det
     let mut sampled = 0;
     for result in summary.results_with_notes() {
         let mut samples = Vec::new();
-        if result.counts.differences() > 0 && sampled < SAMPLED_RESULTS {
+        if result.counts.differences() > 0
+            && sampled < if result.rule.is_some() { SAMPLED_RULES } else { SAMPLED_RESULTS }
+        {
             sampled += 1;
             samples = sample(client, &report.job, result).await?;
         }
@@ -148,7 +151,13 @@ impl<'a> Summary<'a> {
             let [name, lane] = [&self.name(result), &result.target].map(|text| printable(text).into_owned());
             let mut row = vec![name, lane, self.standing(result)];
             // Zeros would read as a finding where nothing was read.
-            let cell = |(_, n)| if is_unread(result) { "-".into() } else { number(n) };
+            let cell = |(_, n)| {
+                if is_unread(result) || (result.rule.is_some() && result.read_from.is_none()) {
+                    "-".into()
+                } else {
+                    number(n)
+                }
+            };
             row.extend(kind.rows(result.counts).into_iter().map(cell));
             row.extend(
                 kind.found(result.counts).into_iter().map(|it| if only_counted { "-".into() } else { cell(it) }),
@@ -192,7 +201,10 @@ impl<'a> Summary<'a> {
     }
 
     fn results_with_notes(&self) -> Vec<&'a TableResult> {
-        let has_notes = |result: &&TableResult| self.kind.is_faulty(result) || !result.structure.is_empty();
+        let has_notes = |result: &&TableResult| {
+            let examined_none = result.rule.as_ref().is_some_and(|rule| rule.examined_none);
+            self.kind.is_faulty(result) || !result.structure.is_empty() || examined_none
+        };
         let results = self.listed.iter().chain(&self.unlisted).copied();
         results.filter(has_notes).take(self.detail.limit(GLANCE_NOTES)).collect()
     }
@@ -205,6 +217,13 @@ impl<'a> Summary<'a> {
             structure.iter().take(limit).map(|note| printable(&note.message).into_owned()).collect();
         if structure.len() > limit {
             lines.push(format!("and {} on its structure", count((structure.len() - limit) as u64, "more note")));
+        }
+        if result
+            .rule
+            .as_ref()
+            .is_some_and(|rule| rule.examined_none || (rule.inherited.is_some() && result.counts.flagged > 0))
+        {
+            lines.push(self.kind.found_text(result));
         }
         let unshown = result.counts.differences().saturating_sub(samples.len() as u64);
         if !samples.is_empty() {
@@ -219,7 +238,7 @@ impl<'a> Summary<'a> {
         if lines.is_empty() {
             return String::new();
         }
-        let title = style(format!("{} in {}", printable(&self.name(result)), result.target)).bold();
+        let title = style(printable(&self.kind.place(&self.name(result), &result.target)).into_owned()).bold();
         format!("{title}\n  {}\n", lines.join("\n  "))
     }
 
@@ -274,7 +293,7 @@ impl<'a> Summary<'a> {
         {
             let message = cause.message.strip_prefix(&format!("{target}: ")).unwrap_or(&cause.message);
             errors.push(
-                cause.code.error(message).within(format!("{} in {target}", some_of(&tables, self.detail.limit(2)))),
+                cause.code.error(message).within(self.kind.place(&some_of(&tables, self.detail.limit(2)), target)),
             );
         }
         errors.retain(|error| error.code != Code::Cancelled);
@@ -312,7 +331,10 @@ impl<'a> Summary<'a> {
             fields.push(("to finish it", command("rerun")));
         }
         if self.row_differences() > 0 {
-            fields.push(("every difference", command("diffs")));
+            fields.push((
+                if self.kind == JobKind::Check { "every violation" } else { "every difference" },
+                command("diffs"),
+            ));
             fields.extend((self.report.verdict == Verdict::Different).then(|| ("read them again", command("recheck"))));
         }
         if !self.unlisted.is_empty() {
@@ -353,6 +375,7 @@ mod tests {
             read_until: None,
             source_written: false,
             outvoted: false,
+            rule: None,
             error: Some(code.error(n)),
         };
         Report {

@@ -8,7 +8,7 @@ mod hook;
 mod jobs;
 mod routine;
 mod secret;
-mod syntax;
+pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -67,7 +67,7 @@ impl Config {
         Ok(Self {
             databases: databases::validate(written.databases.unwrap_or_default(), folder)?,
             routines: routine::take(&mut jobs, &channels)?,
-            jobs: jobs::validate(jobs)?,
+            jobs: jobs::validate(jobs, folder)?,
             channels,
             judges: hook::validate(written.judges.unwrap_or_default(), folder)?,
         })

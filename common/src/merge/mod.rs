@@ -209,6 +209,6 @@ impl Input {
     }
 }
 
-fn stepped_backwards() -> Error {
+pub fn stepped_backwards() -> Error {
     Code::Query.error("rows came out of key order; the key's index may be corrupt, so reindex it and rerun")
 }

@@ -92,6 +92,10 @@ impl<'a> SourceColumns<'a> {
         &self.key
     }
 
+    pub fn key_only(self) -> Self {
+        Self { others: Vec::new(), ..self }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &'a Column> {
         self.key.iter().chain(&self.others).copied()
     }
@@ -202,7 +206,7 @@ fn find_column<'a>(table: &'a Table, name: &str) -> Result<Option<&'a Column>> {
     Ok(names::find("column", name, column_names(table))?.map(|place| &table.columns[place]))
 }
 
-fn require_column<'a>(table: &'a Table, name: &str) -> Result<&'a Column> {
+pub fn require_column<'a>(table: &'a Table, name: &str) -> Result<&'a Column> {
     find_column(table, name)?.ok_or_else(|| names::not_found("column", name, column_names(table)).within(&table.name))
 }
 

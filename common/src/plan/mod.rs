@@ -6,7 +6,7 @@ mod layout;
 mod preview;
 mod sharding;
 pub mod structure;
-mod types;
+pub(crate) mod types;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,10 +14,11 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-pub use layout::{Layout, Pairing, SourceColumns};
+pub use layout::{Layout, Pairing, SourceColumns, require_column};
 pub use preview::{Preview, TablePreview};
 pub use sharding::Sharding;
 
+use crate::check::CheckPlan;
 use crate::merge::{Judge, Panel};
 use crate::schema::{Column, DigestOffer, Index, Order, Server, Table};
 use crate::spec::{DEFAULT_STALL_TIMEOUT, JobSpec, Method, SOURCE, ShardBy, Side, Work};
@@ -80,6 +81,7 @@ pub enum Purpose {
     Compare,
     /// With the labels of all configured nodes, whether or not they can vote.
     Vote(Vec<String>),
+    Check(CheckPlan),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,8 +136,8 @@ impl Plan {
         let sides = members.iter().map(|member| (member.side, member.side_plan(members, &sharding))).collect();
         Ok(Self {
             purpose: match spec.work {
-                Work::Compare => Purpose::Compare,
                 Work::Vote(_) => Purpose::Vote(spec.databases.iter().map(|node| node.label.clone()).collect()),
+                _ => Purpose::Compare,
             },
             lead: source.side,
             time_zone: zone_for(clock, members)?,
@@ -160,6 +162,13 @@ impl Plan {
             rows_per_second,
             stall_timeout: spec.limits.stall_timeout.unwrap_or(DEFAULT_STALL_TIMEOUT),
         })
+    }
+
+    /// For work that does not compare, and so has no use for digests.
+    pub fn serving(self, purpose: Purpose, most_rows: u64) -> Self {
+        let is_chosen = self.trial_shard_rows.is_none();
+        let shard_rows = if is_chosen { self.shard_rows } else { self.shard_rows.min(most_rows) };
+        Self { purpose, digest: None, shard_rows, ..self }
     }
 
     pub fn led_by(self, lead: Side) -> Self {

@@ -17,7 +17,7 @@ pub struct Sharding {
 }
 
 impl Sharding {
-    const WHOLE: Self = Self { by: ShardBy::Key, columns: Vec::new(), has_null_shard: false };
+    pub const WHOLE: Self = Self { by: ShardBy::Key, columns: Vec::new(), has_null_shard: false };
 
     pub fn choose(spec: &JobSpec, members: &[Member]) -> Self {
         if spec.recheck_of.is_some() {

@@ -1,11 +1,13 @@
 //! What a job found. The JSON form of [`Report`] is what `--format json` prints.
 
 mod results;
+mod rule;
 mod vote;
 mod wording;
 
 use jiff::Timestamp;
 pub use results::{JobKind, Results};
+pub use rule::RuleOutcome;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -80,8 +82,12 @@ pub enum Verdict {
     CountsEqual,
     /// The keys that differed no longer do. Nothing else was read.
     Rechecked,
+    Pass,
     Different,
+    Fail,
     Incomplete,
+    /// Of one rule, what [`Self::Incomplete`] is of a job.
+    Error,
 }
 
 /// What a verdict comes to, whatever the kind of job.
@@ -96,9 +102,9 @@ pub enum Grade {
 impl Verdict {
     pub fn grade(self) -> Grade {
         match self {
-            Self::Equal | Self::CountsEqual | Self::Rechecked => Grade::Good,
-            Self::Different => Grade::Bad,
-            Self::Incomplete => Grade::Unchecked,
+            Self::Equal | Self::CountsEqual | Self::Rechecked | Self::Pass => Grade::Good,
+            Self::Different | Self::Fail => Grade::Bad,
+            Self::Incomplete | Self::Error => Grade::Unchecked,
         }
     }
 }
@@ -143,6 +149,9 @@ pub struct TableResult {
     /// Whether a majority, or a judge, found this node wrong.
     #[serde(skip_serializing)]
     pub outvoted: bool,
+    /// In a check, where `target` is the rule's name.
+    #[serde(skip_serializing)]
+    pub rule: Option<RuleOutcome>,
     pub error: Option<Error>,
 }
 
@@ -162,7 +171,7 @@ pub struct Counts {
     pub tolerated: u64,
     /// Keys that never held still, of which it is not known whether they differ.
     pub unsettled: u64,
-    /// What is listed though it is no difference between two sides: keys with no majority.
+    /// What is listed though it is no difference between two sides: keys with no majority, or violations.
     #[serde(skip_serializing_if = "is_zero")]
     pub flagged: u64,
 }
@@ -227,6 +236,8 @@ pub enum StructureKind {
     /// What a vote's judge said.
     Judged,
     RowCount,
+    /// Why a rule on a table as a whole fails.
+    Rule,
 }
 
 /// A job at a glance, for lists and progress bars.

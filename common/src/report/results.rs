@@ -6,6 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::TableResult;
+use super::rule::RuleResult;
 use super::vote::VoteResult;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +15,7 @@ pub enum JobKind {
     #[default]
     Compare,
     Vote,
+    Check,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -45,6 +47,9 @@ impl Serialize for Results {
         match self.kind {
             JobKind::Compare => map.serialize_entry("results", &self.lanes)?,
             JobKind::Vote => map.serialize_entry("results", &Vec::from_iter(self.by_table().map(VoteResult::of)))?,
+            JobKind::Check => {
+                map.serialize_entry("results", &Vec::from_iter(self.iter().filter_map(RuleResult::of)))?
+            }
         }
         map.end()
     }

@@ -3,8 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Counts, Grade, JobKind, JobState, Report, Scope, TableResult, Verdict};
+use super::{Counts, Grade, JobKind, JobState, Report, RuleOutcome, Scope, TableResult, Verdict};
 use crate::Error;
+use crate::check::Severity;
 use crate::spec::NO_MAJORITY;
 use crate::text::{count, number, word};
 
@@ -14,13 +15,20 @@ impl JobKind {
         match self {
             Self::Compare => "target",
             Self::Vote => "node",
+            Self::Check => "rule",
         }
+    }
+
+    /// Names one result.
+    pub fn place(self, table: &str, lane: &str) -> String {
+        if self == Self::Check { format!("{table}: {lane}") } else { format!("{table} in {lane}") }
     }
 
     /// What `job diffs` lists.
     pub fn finding(self) -> &'static str {
         match self {
             Self::Compare | Self::Vote => "difference",
+            Self::Check => "violation",
         }
     }
 
@@ -29,6 +37,7 @@ impl JobKind {
         match self {
             Self::Compare => vec![("source rows", counts.source_rows), ("target rows", counts.target_rows)],
             Self::Vote => vec![("rows", counts.target_rows)],
+            Self::Check => vec![("rows", counts.source_rows)],
         }
     }
 
@@ -38,12 +47,21 @@ impl JobKind {
         match self {
             Self::Compare => differences,
             Self::Vote => [differences, vec![("split", counts.flagged)]].concat(),
+            Self::Check => vec![("violations", counts.flagged)],
         }
     }
 
     /// Such as "2 missing, 1 changed", or empty.
     pub fn found_text(self, result: &TableResult) -> String {
         let counts = result.counts;
+        if let Some(rule) = &result.rule {
+            let violations = (counts.flagged > 0).then(|| count(counts.flagged, "violation"));
+            let inherited = rule.inherited.filter(|_| counts.flagged > 0);
+            let origins =
+                inherited.map(|old| format!("{} inherited, {} introduced", number(old), number(counts.flagged - old)));
+            let vacuous = rule.examined_none.then(|| "it examined no value".to_owned());
+            return [violations, origins, vacuous].into_iter().flatten().collect::<Vec<_>>().join(", ");
+        }
         let mut found = self.found(counts);
         found.extend([("unsettled", counts.unsettled), ("in structure", result.structural_differences())]);
         found.push(("tolerated", counts.tolerated));
@@ -54,6 +72,9 @@ impl JobKind {
     /// A lane's own outcome in a word or two, and how good that is.
     pub fn standing(self, result: &TableResult) -> (String, Grade) {
         match self {
+            Self::Check if result.verdict == Verdict::Fail => {
+                (format!("fail {}", word(result.rule.as_ref().map(|rule| rule.severity))), Grade::Bad)
+            }
             Self::Vote if result.error.is_some() => (word(Verdict::Incomplete), Grade::Unchecked),
             Self::Vote if result.outvoted => ("outvoted".into(), Grade::Bad),
             Self::Vote if result.target == NO_MAJORITY && self.is_faulty(result) => ("split".into(), Grade::Bad),
@@ -68,6 +89,7 @@ impl JobKind {
         match self {
             Self::Compare => found || result.verdict == Verdict::Different,
             Self::Vote => found || result.outvoted,
+            Self::Check => found && result.verdict != Verdict::Pass,
         }
     }
 
@@ -104,11 +126,12 @@ impl Report {
         let mut parts = Vec::new();
         if self.state != JobState::Finished {
             parts.push(format!("{} with {}", word(self.state), self.shards.text()));
-        } else if self.verdict.grade() == Grade::Unchecked {
+        } else if self.verdict.grade() == Grade::Unchecked && kind != JobKind::Check {
             let unchecked = self.tables_where(|result| result.verdict.grade() == Grade::Unchecked);
             parts.push(format!("{} not fully checked", share(unchecked)));
         }
         match self.verdict {
+            _ if kind == JobKind::Check => parts.push(self.rules_headline()),
             Verdict::Equal | Verdict::CountsEqual => {
                 parts.push(format!("{} in {}", count(self.rows(), "row"), count(all, "table")));
             }
@@ -134,6 +157,25 @@ impl Report {
         parts.join("; ") + scope
     }
 
+    fn rules_headline(&self) -> String {
+        let rules = |is: &dyn Fn(&TableResult, &RuleOutcome) -> bool| {
+            self.results.iter().filter(|result| result.rule.as_ref().is_some_and(|rule| is(result, rule))).count()
+                as u64
+        };
+        let failed = |severity| rules(&|result, rule| result.verdict == Verdict::Fail && rule.severity == severity);
+        let others = [
+            (failed(Severity::Block), "failed as BLOCK"),
+            (failed(Severity::Warn), "failed as WARN"),
+            (failed(Severity::Info), "failed as INFO"),
+            (rules(&|result, _| result.verdict == Verdict::Error), "could not be checked"),
+            (rules(&|_, rule| rule.examined_none), "examined no value"),
+        ];
+        let passed = rules(&|result, _| result.verdict == Verdict::Pass);
+        let passed = format!("{} of {} passed", number(passed), count(self.results.len() as u64, "rule"));
+        let others = others.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", number(n)));
+        [passed].into_iter().chain(others).collect::<Vec<_>>().join(", ")
+    }
+
     /// A line for each lane that needs attention. An error is given by its code, since its message can quote a value.
     pub fn findings(&self) -> Vec<String> {
         let (kind, name) = (self.results.kind, self.table_namer());
@@ -143,7 +185,7 @@ impl Report {
             let error = result.error.as_ref().map(Error::codes);
             let parts = [kind.standing(result).0, kind.found_text(result)].into_iter().chain(error);
             let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
-            format!("{}, {}: {}", name(result), result.target, parts.join(", "))
+            format!("{}: {}", kind.place(&name(result), &result.target), parts.join(", "))
         };
         telling.map(line).collect()
     }

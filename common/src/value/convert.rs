@@ -1,5 +1,6 @@
 //! The value of another kind that a cell equals. Candidates are guessed here, and [`ColumnRule`] has the last word.
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::calendar::{self, DAY, SECOND};
@@ -19,6 +20,30 @@ impl<'a> Value<'a> {
             let mut row = Vec::new();
             candidate.encode(&mut row);
             take_cell(&mut &row[..]).and_then(|theirs| rule.compare(cell, theirs)) == Ok(Likeness::Equal)
+        }))
+    }
+
+    /// Of a date or a timestamp that is neither infinite nor impossible: a number that sorts as it does among its kind.
+    pub fn moment(&self) -> Option<i64> {
+        match *self {
+            Self::Date(i32::MIN | i32::MAX) => None,
+            Self::Date(days) => Some(i64::from(days).saturating_mul(DAY)),
+            Self::Timestamp(micros) | Self::TimestampTz(micros) => {
+                Some(micros).filter(|it| ![i64::MIN, i64::MAX].contains(it))
+            }
+            _ => None,
+        }
+    }
+
+    /// When such a value is, if its clock is that of `zone`.
+    pub fn instant(&self, zone: &TimeZone) -> Option<Timestamp> {
+        let micros = self.moment()?;
+        let offset = if matches!(self, Self::TimestampTz(_)) { 0 } else { calendar::offset_at(zone, micros) };
+        let since_1970 = micros.saturating_sub(i64::from(offset) * SECOND).saturating_add(calendar::EPOCH);
+        Some(Timestamp::from_microsecond(since_1970).unwrap_or(if micros < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
         }))
     }
 

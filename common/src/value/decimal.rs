@@ -55,6 +55,17 @@ impl Decimal {
         matches!(self.sign, Sign::Plus | Sign::Minus)
     }
 
+    pub fn is_nan(&self) -> bool {
+        self.sign == Sign::NotANumber
+    }
+
+    /// Up to the last that is not zero.
+    pub fn fraction_digits(&self) -> u32 {
+        let Some(last) = self.groups.last() else { return 0 };
+        let zeros = POWERS_OF_TEN[1..].iter().filter(|power| last % *power == 0).count() as i32;
+        (-4 * self.last_weight() - zeros).max(0) as u32
+    }
+
     fn without_digits(sign: Sign, scale: u16) -> Self {
         Self { sign, weight: 0, scale, groups: Groups::new() }
     }
@@ -110,7 +121,7 @@ impl Decimal {
 
     /// The shortest decimal that reads back as this float. Of two that are as near, PostgreSQL takes the even one,
     /// and so does zmij; the standard library does not.
-    pub(super) fn from_float(float: impl zmij::Float) -> Self {
+    pub(crate) fn from_float(float: impl zmij::Float) -> Self {
         let decimal = Self::from_ascii(zmij::Buffer::new().format(float).as_bytes());
         Self { scale: 0, ..decimal.expect("every float is within a decimal's range") }
     }
@@ -150,7 +161,7 @@ impl Decimal {
             .try_fold(0u64, |sum, weight| sum.checked_mul(BASE.into())?.checked_add(self.group_at(weight).into()))
     }
 
-    pub(super) fn to_int(&self) -> Option<i64> {
+    pub fn to_int(&self) -> Option<i64> {
         match self.sign {
             _ if self.last_weight() < 0 => None,
             Sign::Plus => self.whole()?.try_into().ok(),

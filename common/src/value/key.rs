@@ -57,6 +57,14 @@ impl KeyCodec {
     }
 }
 
+impl Value<'_> {
+    /// Appends what a [`KeyCodec`] would for this value.
+    #[inline]
+    pub fn write_key(self, common: &Kind, zone: &TimeZone, key: &mut Vec<u8>) {
+        write(&Canonical::new(self, common, zone), &ColumnTolerances::default(), key);
+    }
+}
+
 fn write(value: &Canonical<'_>, tolerances: &ColumnTolerances, key: &mut Vec<u8>) {
     match tolerances.loosen(value).as_ref().unwrap_or(value) {
         Canonical::Null => key.push(Tag::Null as u8),

@@ -45,6 +45,10 @@ impl Kind {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
     }
 
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Bool | Self::Int | Self::Decimal | Self::Float)
+    }
+
     /// The kind in which a column of this kind is compared with one of the other. Symmetric.
     pub fn common(&self, other: &Kind) -> Kind {
         if self == other {
@@ -55,9 +59,8 @@ impl Kind {
 
     /// The rules of [`Self::common`], each in one direction.
     fn absorbing(&self, other: &Kind) -> Option<Kind> {
-        let is_number = |kind: &Kind| matches!(kind, Self::Bool | Self::Int | Self::Decimal | Self::Float);
         match (self, other) {
-            _ if is_number(self) && is_number(other) => Some(Self::Decimal),
+            _ if self.is_number() && other.is_number() => Some(Self::Decimal),
             _ if self.is_time() && other.is_time() => Some(Self::Timestamp),
             (Self::Array(ours), Self::Array(theirs)) => Some(Self::Array(Box::new(ours.common(theirs)))),
             (Self::Uuid | Self::Json | Self::Bytes, Self::Text | Self::PaddedText)

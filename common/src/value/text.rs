@@ -18,7 +18,8 @@ impl Value<'_> {
     }
 
     /// The text with nothing escaped, so that different values never share one.
-    pub(super) fn raw_text(&self) -> Option<Cow<'_, [u8]>> {
+    #[inline]
+    pub fn raw_text(&self) -> Option<Cow<'_, [u8]>> {
         let text = match self {
             Self::Null => return None,
             Self::Text(bytes) | Self::Json(bytes) => return Some(Cow::Borrowed(bytes)),

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowcall_common::plan::Plan;
+use rowcall_common::check::{CheckSpec, rule_text};
+use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::report::{JobKind, JobState, Verdict};
 use rowcall_common::shard::Shard;
-use rowcall_common::spec::{DEFAULT_MAX_CONNECTIONS, JobSpec, Side};
+use rowcall_common::spec::{DEFAULT_MAX_CONNECTIONS, JobSpec, Side, Work};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::address::Address;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::Dispatcher;
 use super::named::Turn;
 use super::strategy::Strategy;
-use crate::scheduler::{Demand, Lack, Work};
+use crate::scheduler::{self, Demand, Lack};
 use crate::store::{JobKey, JobLock, JobRow, PlanKey, Progress, Reading, ShardKey};
 use crate::{planner, report, seal};
 
@@ -76,12 +77,15 @@ impl Dispatcher {
         Ok(id)
     }
 
-    /// Fills in the databases that were given by name, and checks that the job's cap lets it run.
+    /// Fills in the databases and the rule file that were given by name, and checks that the job's cap lets it run.
     pub(crate) fn open_names(&self, spec: &mut JobSpec) -> Result<()> {
         for (&side, name) in &spec.names {
             spec.databases[side] = self.registry().open(name, &spec.databases[side].label)?;
         }
         spec.vote().and_then(|vote| vote.judge.as_ref()).map(|judge| self.config.judge(judge)).transpose()?;
+        if let Work::Check(CheckSpec { rules, rules_file: Some(path), .. }) = &mut spec.work {
+            *rules = Some(rule_text(path, std::fs::read_to_string(&path))?);
+        }
         demand(spec).map(drop)
     }
 
@@ -240,7 +244,8 @@ impl Dispatcher {
         let live = LivePlan {
             json,
             table: plan.source().table.name.to_string(),
-            keys_straddle_shards: plan.keys_straddle_shards(),
+            keys_straddle_shards: plan.keys_straddle_shards()
+                && matches!(plan.purpose, Purpose::Compare | Purpose::Vote(_)),
             strategy: Strategy::new(plan),
         };
         self.run(job)?.plans.insert(key, live);
@@ -261,7 +266,7 @@ impl Dispatcher {
         self.store.insert_shard(plan, number, shard)
     }
 
-    pub(crate) fn queue_work(&mut self, job: JobKey, work: Work) {
+    pub(crate) fn queue_work(&mut self, job: JobKey, work: scheduler::Work) {
         self.scheduler.add_work(job, work);
     }
 
@@ -327,6 +332,7 @@ fn demand(spec: &JobSpec) -> Result<Demand> {
 
 pub(super) fn title(spec: &JobSpec) -> String {
     let tables = match &spec.tables[..] {
+        [] if spec.check().is_some_and(|check| !check.fits) => "rules".to_owned(),
         [] if spec.vote().is_some_and(|vote| vote.sql.is_some()) => "a query".to_owned(),
         [] => "every table".to_owned(),
         [table] => table.name.clone(),
@@ -338,5 +344,6 @@ pub(super) fn title(spec: &JobSpec) -> String {
     match spec.kind() {
         JobKind::Compare => format!("{tables}: {} against {}", labels[0], labels[1..].join(", ")),
         JobKind::Vote => format!("{tables}: vote of {}", labels.join(", ")),
+        JobKind::Check => format!("{tables}: check of {}", labels[0]),
     }
 }

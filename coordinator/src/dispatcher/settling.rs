@@ -57,7 +57,7 @@ impl Dispatcher {
             };
             let mut reading = self.run(job)?.settling.remove(&(work.shard, lane)).unwrap_or_else(fresh);
             reading.tally.counts += tally.counts;
-            reading.tally.changes.add(tally.changes.clone());
+            reading.tally.details.add(tally.details.clone());
             reading.until = outcome.read_until;
             reading.source_written |= outcome.source_written;
             units.push((result, reading));

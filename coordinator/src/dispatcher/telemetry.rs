@@ -69,7 +69,8 @@ impl Dispatcher {
         work: &Work,
     ) -> Result<String> {
         let run = self.run(key)?;
-        let label = |side: &Side| Some(run.spec.databases.get(*side)?.label.as_str());
+        let label =
+            |side: &Side| Some(run.spec.databases.get(*side).filter(|_| run.spec.check().is_none())?.label.as_str());
         let attributes = vec![
             KeyValue::new("rowcall.job", run.id.clone()),
             KeyValue::new("rowcall.run", run.number),

@@ -16,9 +16,14 @@ pub(super) fn render(view: &View) -> String {
         blocks.push(list(view.limits.iter().map(|(name, items)| format!("{name}: {}", codes(items)))));
     }
     if !view.results.is_empty() {
-        let header = "| Table | Target | Verdict | Found | Rows | Read |\n| --- | --- | --- | --- | --- | --- |\n";
+        let (initial, lane) = view.kind.lane().split_at(1);
+        let header = format!(
+            "| Table | {}{lane} | Verdict | Found | Rows | Read |\n{}|\n",
+            initial.to_uppercase(),
+            "| --- ".repeat(6)
+        );
         let rows: Vec<_> = view.grid().flatten().map(row).collect();
-        blocks.extend(["## Tables".into(), header.to_owned() + &rows.join("\n")]);
+        blocks.extend(["## Tables".into(), header + &rows.join("\n")]);
     }
     for outcome in view.findings().into_iter().filter(|it| !it.structure.is_empty() || !it.columns.is_empty()) {
         let columns = outcome.columns.iter().map(|it| format!("rows in which {} changed: {}", code(&it.name), it.rows));

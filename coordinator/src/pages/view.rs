@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use rowcall_common::check::Severity;
 use rowcall_common::report::{Counts, Grade, JobKind, JobState, Report, Scope, TableResult, Verdict};
 use rowcall_common::text::{count, number, printable, word};
 use rowcall_common::{Code, Error};
@@ -42,6 +43,9 @@ pub(super) struct View {
 /// One table against one target.
 pub(super) struct Outcome {
     pub place: usize,
+    finding: &'static str,
+    /// A rule that is only a warning fails no test.
+    pub fails: bool,
     pub table: String,
     pub target: String,
     pub verdict: String,
@@ -134,11 +138,19 @@ impl View {
         self.kind == JobKind::Compare
     }
 
+    /// Whether every table has the same lanes, which can then be a grid's columns.
+    pub fn is_a_grid(&self) -> bool {
+        self.kind != JobKind::Check
+    }
+
     pub fn glossary(&self) -> &'static str {
         match self.kind {
             JobKind::Compare => "Missing: only the source has the key. Extra: only the target has it.",
             JobKind::Vote => {
                 "Missing: the majority has the key. Extra: the majority lacks it. Split: no version has a majority."
+            }
+            JobKind::Check => {
+                "Only a BLOCK rule fails the check. Inherited: the row breaks the rule in the baseline too."
             }
         }
     }
@@ -162,7 +174,7 @@ impl View {
     /// JUnit's counts of tests, failures and errors. A failure of the job is a test of its own.
     pub fn tests(&self) -> (usize, usize, usize) {
         let (job, whole) = (usize::from(self.failure.is_some()), usize::from(self.differs_as_a_whole));
-        let failures = self.results.iter().filter(|it| it.differs && !it.incomplete).count();
+        let failures = self.results.iter().filter(|it| it.fails && !it.incomplete).count();
         (
             self.results.len() + job + whole,
             failures + whole,
@@ -190,6 +202,8 @@ impl Outcome {
         let error = result.error.as_ref().map(|error| cause(error, with_values));
         Self {
             place,
+            finding: kind.finding(),
+            fails: kind.is_faulty(result) && result.rule.as_ref().is_none_or(|rule| rule.severity == Severity::Block),
             table: shown(table),
             target: shown(&result.target),
             verdict,
@@ -211,7 +225,7 @@ impl Outcome {
     }
 
     pub fn listed(&self) -> String {
-        count(self.differences, "difference")
+        count(self.differences, self.finding)
     }
 
     pub fn has_findings(&self) -> bool {
@@ -228,6 +242,10 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
         state => sentences.push(format!("The job was {}.", word(state))),
     }
     sentences.push(match report.verdict {
+        Verdict::Pass | Verdict::Fail | Verdict::Error => format!("{}.", report.headline()),
+        Verdict::Incomplete if report.results.kind == JobKind::Check => {
+            format!("This is not a pass: {}.", report.headline())
+        }
         Verdict::Equal => "Every row was read, and is equal.".into(),
         Verdict::CountsEqual => "Each table has as many rows on every side.".into(),
         Verdict::Rechecked => "No difference is left.".into(),
@@ -236,7 +254,7 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
         Verdict::Incomplete if incomplete == 0 => "This is not a pass.".into(),
         Verdict::Incomplete => format!("This is not a pass: {} not fully checked.", share(incomplete)),
     });
-    if report.verdict == Verdict::Incomplete && differing > 0 {
+    if report.verdict == Verdict::Incomplete && differing > 0 && report.results.kind != JobKind::Check {
         sentences.push(format!("What was read differs in {}.", share(differing)));
     }
     match report.scope {

@@ -11,7 +11,7 @@ use rowcall_common::plan::Plan;
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
 use rowcall_common::shard::{Border, Range, Shard};
-use rowcall_common::spec::Side;
+use rowcall_common::spec::{MAX_DATABASES, Side};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::{Comparison, Condition, Output, Query, Reading, Session, within};
 
@@ -236,7 +236,7 @@ impl Planner {
         to: &Border,
     ) -> bool {
         for side in asked.clone() {
-            match accepts(&mut self.probes[side], plan, side, from, to).await {
+            match accepts(&mut self.probes[side % MAX_DATABASES], plan, side, from, to).await {
                 Ok(true) => {}
                 Ok(false) => return false,
                 Err(_) => asked.retain(|other| *other != side),

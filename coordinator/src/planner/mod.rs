@@ -4,6 +4,7 @@
 //! A later one keeps what was read under any plan that still fits the tables, and goes on from its last border.
 
 mod borders;
+mod check;
 mod election;
 mod judge;
 mod pairing;
@@ -63,8 +64,7 @@ impl Planner {
         if stored.is_some() && pending.is_empty() {
             return Ok(());
         }
-        let is_needed =
-            |side: Side| stored.is_none() || side == SOURCE || pending.iter().any(|result| result.side == side);
+        let is_needed = |side: Side| stored.is_none() || is_read(&self.spec, side, &pending);
         probe::log_in(
             self.probes.iter_mut().enumerate().filter(|(side, _)| is_needed(*side)).map(|(_, probe)| probe).collect(),
         )
@@ -95,10 +95,19 @@ impl Planner {
                 match job_spec.work {
                     Work::Compare => self.plan_table(&survey, results, sighting).await?,
                     Work::Vote(_) => self.plan_vote(&survey, results, sighting).await?,
+                    Work::Check(_) => self.plan_check(&survey, results, sighting).await?,
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// Whether these results need a side.
+fn is_read(spec: &JobSpec, side: Side, results: &[ResultRow]) -> bool {
+    match spec.check() {
+        Some(check) => side == SOURCE || check.baseline() == Some(side),
+        None => side == SOURCE || results.iter().any(|result| result.side == side),
     }
 }
 
@@ -141,17 +150,14 @@ async fn describe_side(
     if let Some(sql) = spec.vote().and_then(|vote| vote.sql.as_ref()) {
         return vec![(0, probe.describe_query(sql).await.map(Some))];
     }
-    let wanted = tables
-        .iter()
-        .enumerate()
-        .filter(|(_, results)| side == SOURCE || results.iter().any(|result| result.side == side));
+    let wanted = tables.iter().enumerate().filter(|(_, results)| is_read(spec, side, results));
     let names: Vec<_> = wanted
         .map(|(place, results)| (place, survey::table_on(spec, side, survey, results[0].position, probe)))
         .collect();
     let present: Vec<_> = names.iter().filter_map(|(_, name)| name.clone().ok().flatten()).collect();
     let described = probe.describe(&present).await;
     // Among peers a sequence is meant to lag on all but one, so a vote looks only if it is asked to.
-    let wants_sequences = if spec.vote().is_some() { may_scan } else { side != SOURCE };
+    let wants_sequences = if spec.work == Work::Compare { side != SOURCE } else { may_scan };
     if wants_sequences {
         let tables: Vec<_> = described.iter().flatten().flatten().collect();
         probe.read_sequences(&tables, may_scan).await;

@@ -1,5 +1,7 @@
 //! A dry run: pairs and plans as a run does, then tries each side with a query that selects no row.
 
+use std::collections::BTreeMap;
+
 use futures::future::join_all;
 use rowcall_common::Result;
 use rowcall_common::plan::{Member, Plan, Preview, Sharding, TablePreview, structure};
@@ -7,6 +9,7 @@ use rowcall_common::schema::TableName;
 use rowcall_common::spec::{FailOn, JobSpec, Method, SOURCE, Side, Work};
 use rowcall_db::{Condition, Query, Reading, within};
 
+use super::check::{self, Arrangement};
 use super::pairing::{self, members};
 use super::probe::{self, Probe};
 use super::{Sighting, TABLES_DESCRIBED_AT_ONCE, describe, election, survey};
@@ -36,6 +39,7 @@ async fn preview_tables(spec: &JobSpec, probes: &mut [Probe], needs_sequences: b
             previews.extend(match spec.work {
                 Work::Compare => preview_table(&spec, probes, &survey, results, sighting, needs_sequences).await,
                 Work::Vote(_) => preview_vote(&spec, probes, &survey, results, sighting).await?,
+                Work::Check(_) => preview_check(&spec, probes, &survey, results, sighting).await,
             });
         }
     }
@@ -123,16 +127,48 @@ async fn preview_vote(
     Ok(previews)
 }
 
+/// One for each rule.
+async fn preview_check(
+    spec: &JobSpec,
+    probes: &mut [Probe],
+    survey: &Survey,
+    results: &[ResultRow],
+    sighting: &Sighting,
+) -> Vec<TablePreview> {
+    let mut previews = BTreeMap::new();
+    for arrangement in check::arrange(spec, probes, survey, results, sighting).await {
+        let mut add = |result: &ResultRow, preview| drop(previews.insert(result.side, preview));
+        match arrangement {
+            Arrangement::Answered(it, fault) => {
+                add(it, TablePreview { warnings: Vec::from_iter(fault), ..blank(spec, survey, it) })
+            }
+            Arrangement::Failed(it, error) => add(it, TablePreview { error: Some(error), ..blank(spec, survey, it) }),
+            Arrangement::Planned(plan, lanes) => {
+                lanes.iter().for_each(|(it, _)| add(it, of_plan(blank(spec, survey, it), &plan)))
+            }
+        }
+    }
+    previews.into_values().collect()
+}
+
+fn of_plan(preview: TablePreview, plan: &Plan) -> TablePreview {
+    TablePreview {
+        key: plan.layout.key().to_vec(),
+        method: Some(method(plan).to_owned()),
+        shard_columns: plan.sharding.columns.clone(),
+        estimated_rows: plan.source().table.estimated_rows,
+        estimated_shards: plan.estimated_shards(),
+        ..preview
+    }
+}
+
 fn blank(spec: &JobSpec, survey: &Survey, result: &ResultRow) -> TablePreview {
     let TableName { schema, name: table } = survey.tables[result.position].source.clone();
     TablePreview { schema, table, target: survey.label(spec, result.side).to_owned(), ..TablePreview::default() }
 }
 
 fn fill(preview: &mut TablePreview, spec: &JobSpec, plan: &Plan, [source, target]: [Member; 2]) {
-    preview.key = plan.layout.key().to_vec();
-    preview.method = Some(method(plan).to_owned());
-    preview.shard_columns.clone_from(&plan.sharding.columns);
-    (preview.estimated_rows, preview.estimated_shards) = (source.table.estimated_rows, plan.estimated_shards());
+    *preview = of_plan(std::mem::take(preview), plan);
     preview.warnings.extend(structure::warnings(spec, plan, source, target));
     preview.warnings.extend(structure::hints(spec, plan));
 }

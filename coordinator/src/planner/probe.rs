@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use rowcall_common::plan::{Member, Pairing};
-use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
+use rowcall_common::schema::{IndexState, ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::spec::{DEFAULT_STALL_TIMEOUT, Database, JobSpec, Side};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::address::Address;
@@ -125,6 +125,11 @@ impl Probe {
         self.facts()?;
         let described = within(self.patience, async { self.session().await?.describe_query(sql).await }).await;
         self.checked(described).await
+    }
+
+    pub(super) async fn index_states(&mut self, table: &TableName) -> Result<Vec<IndexState>> {
+        let read = within(self.patience, async { self.session().await?.index_states(table).await }).await;
+        self.checked(read).await
     }
 
     /// `place` names the filter in an error.

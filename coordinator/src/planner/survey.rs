@@ -15,6 +15,13 @@ use crate::store::{Survey, TablePair};
 
 /// The survey of this run, from that of the last one if there was one.
 pub(super) async fn settle(spec: &JobSpec, stored: Option<Survey>, probes: &mut [Probe]) -> Result<Survey> {
+    if let Some(check) = spec.check() {
+        probes[SOURCE].facts()?;
+        return match stored {
+            Some(survey) => Ok(survey),
+            None => super::check::survey(spec, check, probes).await,
+        };
+    }
     if spec.vote().is_none() {
         let facts = probes[SOURCE].facts()?;
         let mut survey = match stored {
@@ -81,7 +88,7 @@ async fn make(spec: &JobSpec, facts: &Facts, place: &str, probes: &mut [Probe]) 
     selection::check_column_names(spec, &mut survey, probes).await.map(|()| survey)
 }
 
-fn clock(spec: &JobSpec, source: &Server) -> Result<Clock> {
+pub(super) fn clock(spec: &JobSpec, source: &Server) -> Result<Clock> {
     let name = spec.time_zone.as_ref().unwrap_or(&source.time_zone);
     let zone = match time_zone(name) {
         Ok(zone) => zone,
@@ -94,7 +101,7 @@ fn clock(spec: &JobSpec, source: &Server) -> Result<Clock> {
 }
 
 /// As the catalog spells it, if it holds any table.
-fn default_schema(facts: &Facts) -> Result<Option<String>> {
+pub(super) fn default_schema(facts: &Facts) -> Result<Option<String>> {
     let Some(wanted) = &facts.server.default_schema else { return Ok(None) };
     Ok(Some(find_schema(facts, wanted)?.unwrap_or(wanted).clone()))
 }
@@ -136,7 +143,7 @@ pub(super) fn table_on(
     }
 }
 
-fn target_table(survey: &Survey, position: usize, target: &Probe) -> Result<Option<TableName>> {
+pub(super) fn target_table(survey: &Survey, position: usize, target: &Probe) -> Result<Option<TableName>> {
     let (pair, facts) = (&survey.tables[position], target.facts()?);
     let Some(schema) = target_schema(survey, pair, target, &facts)? else { return Ok(None) };
     let tables = &facts.by_schema[schema];

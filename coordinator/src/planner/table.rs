@@ -107,6 +107,22 @@ impl Planner {
         targets.iter().map(lane).collect()
     }
 
+    /// Goes on with the plan that these lanes share, if it is still this one, and otherwise starts again.
+    pub(super) async fn resume_or_run(&mut self, plan: Plan, lanes: Vec<(&ResultRow, Paired)>) -> Result<()> {
+        if let Some(key) = lanes[0].0.plan {
+            let (old, tiled) = self.dispatcher.call(move |dispatcher| dispatcher.store.plan(key)).await?;
+            let fingerprints =
+                |plan: &Plan| plan.sides.values().map(|side| side.table.fingerprint.clone()).collect::<Vec<_>>();
+            if (&old.layout, &old.sharding, fingerprints(&old)) == (&plan.layout, &plan.sharding, fingerprints(&plan)) {
+                return self.run_plan(key, Arc::new(plan), tiled, lanes, &[]).await;
+            }
+            for (result, _) in &lanes {
+                self.leave_plan(result).await;
+            }
+        }
+        self.store_and_run(Arc::new(plan), lanes, &[]).await
+    }
+
     /// Runs a new plan.
     pub(super) async fn store_and_run(
         &mut self,

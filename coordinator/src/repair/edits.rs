@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use rowcall_common::merge::{Group, Judge};
 use rowcall_common::plan::Plan;
-use rowcall_common::row::{Cell, take_cell};
+use rowcall_common::row::cells;
 use rowcall_common::schema::{Column, TableName};
 use rowcall_common::spec::Side;
 use rowcall_common::value::Value;
@@ -134,7 +134,8 @@ impl<'a> Editor<'a> {
             return leave(&format!("deleting it could cascade: {why}"));
         }
 
-        let (source, target) = (cells(source)?, cells(target)?);
+        let [source, target] = [source, target].map(|rows| cells(rows.row(0)).collect::<Result<Vec<_>>>());
+        let (source, target) = (source?, target?);
         let new = |place: usize| {
             let (column, from) = (&self.target_columns[place], &self.source_columns[place].kind);
             let value = Value::convert(source[place], from, &column.kind, &self.zone)?;
@@ -167,9 +168,4 @@ impl<'a> Editor<'a> {
         let (table, destination) = (&self.plan.sides[&self.side].table.name, self.destination);
         writer.statement(Change { action: shape.action, table, destination, key: &key, guarded, written }, rows)
     }
-}
-
-fn cells(found: &Group) -> Result<Vec<Cell<'_>>> {
-    let mut rest = found.row(0);
-    std::iter::from_fn(|| (!rest.is_empty()).then(|| take_cell(&mut rest))).collect()
 }

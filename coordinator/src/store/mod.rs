@@ -35,7 +35,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub(crate) use survey::{Survey, TablePair};
+pub(crate) use survey::{Survey, SurveyedRule, TablePair};
 pub(crate) use units::{Reading, SHARD_EVENTS_AT_ONCE, ShardState, Totals, UnitEnd};
 
 pub(crate) type JobKey = i64;

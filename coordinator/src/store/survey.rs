@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use rowcall_common::check::Rule;
 use rowcall_common::plan::Clock;
 use rowcall_common::schema::{ListedTable, TableName};
 use rowcall_common::spec::{JobSpec, Lane, NO_MAJORITY, Side, Work};
@@ -17,6 +19,19 @@ pub(crate) struct Survey {
     pub schemas_not_compared: Vec<String>,
     pub excluded: Vec<TableName>,
     pub target_only_tables: BTreeMap<Side, Vec<TableName>>,
+    /// A check's, by lane.
+    pub rules: Vec<SurveyedRule>,
+    /// From when relative times count.
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SurveyedRule {
+    /// Of its table.
+    pub position: usize,
+    /// Empty for the table's own.
+    pub key: Vec<String>,
+    pub rule: Rule,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,12 +56,16 @@ impl Survey {
         let lanes = match spec.work {
             Work::Compare => 1..spec.databases.len(),
             Work::Vote(_) => 0..spec.databases.len() + 1,
+            Work::Check(_) => return self.rules.iter().map(|rule| rule.position).zip(0..).collect(),
         };
         (0..self.tables.len()).flat_map(|position| lanes.clone().map(move |lane| (position, lane))).collect()
     }
 
     pub(crate) fn label<'a>(&'a self, spec: &'a JobSpec, lane: Lane) -> &'a str {
-        spec.databases.get(lane).map_or(NO_MAJORITY, |database| &database.label)
+        match self.rules.get(lane) {
+            Some(surveyed) => &surveyed.rule.name,
+            None => spec.databases.get(lane).map_or(NO_MAJORITY, |database| &database.label),
+        }
     }
 
     /// The label that a user means.

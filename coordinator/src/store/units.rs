@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rowcall_common::report::{Counts, ShardCounts, ShardEvent};
-use rowcall_common::shard::{Changes, Tally};
+use rowcall_common::shard::{Details, Tally};
 use rowcall_common::spec::Side;
 use rowcall_common::{Error, Result};
 use rusqlite::{Row, params};
@@ -56,7 +56,7 @@ impl Store {
     /// `ending` is its place among the job's ended units. A unit that is done stays as it is.
     pub(crate) fn end_unit(&self, end: &UnitEnd, ending: i64) -> Result<()> {
         let nothing = Tally::default();
-        let Tally { counts, changes } = end.read.map_or(&nothing, |reading| &reading.tally);
+        let Tally { counts, details } = end.read.map_or(&nothing, |reading| &reading.tally);
         let sql = "UPDATE units SET state = ?, ending = ?, attempt = ?, source_rows = ?, target_rows = ?, matched = ?,
                        missing = ?, extra = ?, changed = ?, tolerated = ?, unsettled = ?, flagged = ?, source_written = ?,
                        changes = ?, read_from = ?, read_until = ?, error = ?
@@ -75,7 +75,7 @@ impl Store {
             counts.unsettled as i64,
             counts.flagged as i64,
             end.read.is_ok_and(|reading| reading.source_written),
-            (*changes != nothing.changes).then_some(Json(changes)),
+            (*details != nothing.details).then_some(Json(details)),
             end.read.ok().map(|reading| reading.from.as_microsecond()),
             end.read.ok().map(|reading| reading.until.as_microsecond()),
             end.read.err().map(Json),
@@ -133,7 +133,7 @@ impl Store {
             let time = |column| {
                 row.get::<_, Option<i64>>(column).map(|at| at.and_then(|at| Timestamp::from_microsecond(at).ok()))
             };
-            let tally = Tally { counts: counts(row)?, changes: Changes::default() };
+            let tally = Tally { counts: counts(row)?, details: Details::default() };
             Ok(Totals {
                 tally,
                 read_from: time("read_from")?,
@@ -142,9 +142,9 @@ impl Store {
                 error: None,
             })
         })?;
-        if totals.tally.counts.changed > 0 {
+        if totals.read_from.is_some() {
             let sql = format!("SELECT changes {UNITS_OF_RESULT} AND changes IS NOT NULL");
-            self.rows(&sql, keys, |row| json(row, "changes").map(|changes| totals.tally.changes.add(changes)))?;
+            self.rows(&sql, keys, |row| json(row, "changes").map(|changes| totals.tally.details.add(changes)))?;
         }
         if !result.complete {
             let sql = format!("SELECT error {UNITS_OF_RESULT} AND state = 2 ORDER BY ending LIMIT 1");

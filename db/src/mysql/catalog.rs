@@ -4,7 +4,7 @@
 //! that are hidden.
 
 use md5::{Digest, Md5};
-use rowcall_common::schema::{Column, Index, ListedTable, Table, TableName};
+use rowcall_common::schema::{Column, Index, IndexState, ListedTable, Table, TableName};
 use rowcall_common::{Code, Error, Result};
 
 use super::dialect::{quote, string, table_name};
@@ -147,13 +147,26 @@ fn hash(definitions: &[Record]) -> String {
     hex::encode(Md5::digest(Vec::from_iter(parts).join("\0")))
 }
 
-fn indexes(parts: &[Record], columns: &[Column], table_bytes: u64) -> Vec<Index> {
-    let is_usable = |parts: &&[Record]| {
-        parts[0].text("Index_type") == "BTREE"
-            && parts[0].text("Visible") != "NO"
-            && parts[0].text("Ignored") != "YES"
-            && parts[0].text("Comment") != "disabled"
+pub(super) async fn index_states(wire: &mut Wire, table: &TableName) -> Result<Vec<IndexState>> {
+    let parts = wire.query(&format!("SHOW INDEX FROM {}", table_name(table))).await?;
+    let state = |parts: &[Record]| IndexState {
+        name: parts[0].text("Key_name").to_owned(),
+        columns: parts
+            .iter()
+            .map(|part| part.text("Column_name").to_owned())
+            .take_while(|name| !name.is_empty())
+            .collect(),
+        is_valid: is_in_use(&parts[0]),
     };
+    Ok(parts.chunk_by(|a, b| a.text("Key_name") == b.text("Key_name")).map(state).collect())
+}
+
+fn is_in_use(part: &Record) -> bool {
+    part.text("Visible") != "NO" && part.text("Ignored") != "YES" && part.text("Comment") != "disabled"
+}
+
+fn indexes(parts: &[Record], columns: &[Column], table_bytes: u64) -> Vec<Index> {
+    let is_usable = |parts: &&[Record]| parts[0].text("Index_type") == "BTREE" && is_in_use(&parts[0]);
     // The server lists first the index by which InnoDB lays the rows out.
     let index = |(place, parts): (usize, &[Record])| {
         let known = |part: &Record| columns.iter().find(|column| column.name == part.text("Column_name"));

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
+use rowcall_common::schema::{IndexState, ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::spec::Secrets;
 use rowcall_common::{Code, Result};
 
@@ -13,7 +13,7 @@ use super::write::MySqlWriter;
 use super::zone::{self, SessionZone};
 use super::{catalog, digest};
 use crate::address::Address;
-use crate::query::{Condition, Output, Query};
+use crate::query::{Condition, Flag, Output, Query};
 use crate::repair::Writer;
 use crate::session::{Reading, Session, bare_query};
 use crate::sql::Dialect;
@@ -99,6 +99,10 @@ impl Session for MySqlSession {
         Ok(tables)
     }
 
+    async fn index_states(&mut self, table: &TableName) -> Result<Vec<IndexState>> {
+        catalog::index_states(&mut self.connection.wire, table).await
+    }
+
     async fn describe_query(&mut self, sql: &str) -> Result<Table> {
         refuse_hidden_code(sql)?;
         let schema = self.server.default_schema.clone().unwrap_or_default();
@@ -161,10 +165,16 @@ impl Session for MySqlSession {
                 self.zone.check_filter(filter)?;
             }
         }
+        for flag in if let Output::Flagged(_, flags) = query.output { flags } else { &[] } {
+            if let Flag::Holds { sql, .. } = flag {
+                self.zone.check_filter(sql)?;
+            }
+        }
         let sql = self.dialect().select(query)?;
         let (statement, _) = self.connection.wire.prepare(&sql).await?;
         let sent = self.connection.wire.execute(statement).await?;
-        let columns = if let Output::Rows(columns) = query.output { columns } else { &[] };
+        let columns =
+            if let Output::Rows(columns) | Output::Flagged(columns, _) = query.output { columns } else { &[] };
         self.rows = Some((statement, Converter::new(&sent, columns, self.zone.seconds)?));
         Ok(())
     }

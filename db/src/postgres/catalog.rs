@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use md5::{Digest, Md5};
-use rowcall_common::schema::{Column, Index, ListedTable, Order, Table, TableName};
+use rowcall_common::schema::{Column, Index, IndexState, ListedTable, Order, Table, TableName};
 use rowcall_common::{Code, Result};
 use tokio_postgres::{Client, SimpleQueryRow};
 
@@ -13,7 +13,7 @@ use super::flavor::{Flavor, Product};
 use super::session::{all_rows, flag, number, one_row, text};
 use super::types::Types;
 use crate::session::{GUESSED_ROW_BYTES, query_table};
-use crate::sql::join;
+use crate::sql::{Dialect, join};
 
 /// Below this correlation of an index with the table's order on disk, neighbouring keys are on other pages.
 const SCATTERED_BELOW: f64 = 0.5;
@@ -205,16 +205,39 @@ impl Catalog<'_> {
         ))
     }
 
-    async fn add_indexes(&self, oids: &str, tables: &mut HashMap<String, Table>, places: &Places) -> Result<()> {
-        let (flavor, pg) = (self.flavor, self.flavor.prefix);
-        let key_columns = if flavor.has("indnkeyatts") { "i.indnkeyatts" } else { "i.indnatts" };
-        // In openGauss an index, or its part for one partition, can be valid yet not kept up.
-        let is_usable = match flavor.has("indisusable") {
+    /// In openGauss an index, or its part for one partition, can be valid yet not kept up.
+    fn index_is_usable(&self) -> &'static str {
+        match self.flavor.has("indisusable") {
             true => {
                 "i.indisusable AND NOT EXISTS (SELECT 1 FROM pg_partition WHERE parentid = x.oid AND NOT indisusable)"
             }
             false => "true",
+        }
+    }
+
+    pub(super) async fn index_states(&self, table: &TableName) -> Result<Vec<IndexState>> {
+        let pg = self.flavor.prefix;
+        let sql = format!(
+            "SELECT x.relname, i.indisvalid AND i.indisready AND {}, a.attname
+             FROM (SELECT *, generate_subscripts(indkey, 1) AS place FROM {pg}index WHERE indrelid = {}::regclass) i
+                  JOIN {pg}class x ON x.oid = i.indexrelid
+                  LEFT JOIN {pg}attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[i.place]
+             ORDER BY 1, i.place",
+            self.index_is_usable(),
+            string(self.flavor.table(table)),
+        );
+        let state = |parts: &[SimpleQueryRow]| IndexState {
+            name: text(&parts[0], 0).to_owned(),
+            columns: parts.iter().map_while(|part| part.get(2).map(str::to_owned)).collect(),
+            is_valid: flag(&parts[0], 1),
         };
+        Ok(all_rows(self.client, &sql).await?.chunk_by(|a, b| text(a, 0) == text(b, 0)).map(state).collect())
+    }
+
+    async fn add_indexes(&self, oids: &str, tables: &mut HashMap<String, Table>, places: &Places) -> Result<()> {
+        let (flavor, pg) = (self.flavor, self.flavor.prefix);
+        let key_columns = if flavor.has("indnkeyatts") { "i.indnkeyatts" } else { "i.indnatts" };
+        let is_usable = self.index_is_usable();
         let is_enforced = match flavor.has("condisable") {
             true => {
                 "NOT EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = t.oid AND conindid = x.oid AND condisable)"

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
-use rowcall_common::schema::{ListedTable, Sequence, Server, Table, TableName};
+use rowcall_common::schema::{IndexState, ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::spec::Secrets;
 use rowcall_common::window::time_zone;
 use rowcall_common::{Code, Result};
@@ -107,6 +107,10 @@ impl Session for PostgresSession {
         let tables = self.catalog().describe(names).await?;
         self.end().await?;
         Ok(tables)
+    }
+
+    async fn index_states(&mut self, table: &TableName) -> Result<Vec<IndexState>> {
+        self.catalog().index_states(table).await
     }
 
     async fn describe_query(&mut self, sql: &str) -> Result<Table> {

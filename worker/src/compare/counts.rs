@@ -1,8 +1,8 @@
 //! Counts a shard's rows on each side, and compares nothing: only a whole table's totals say anything.
 
-use rowcall_common::shard::{Range, take_integer};
-use rowcall_common::{Code, Result};
-use rowcall_db::{Output, Query};
+use rowcall_common::Result;
+use rowcall_common::shard::Range;
+use rowcall_db::Query;
 
 use crate::findings::Findings;
 use crate::reader::{Reader, survivors, together};
@@ -23,12 +23,5 @@ pub(super) async fn count(
 }
 
 async fn count_side(reader: &mut Reader<'_>, range: &Range) -> Result<u64> {
-    reader.start(&Query { output: Output::Count, ..Query::shard_rows(reader.plan, reader.side, range)? }).await?;
-    let mut count = None;
-    while let Some(batch) = reader.next_batch().await? {
-        for mut row in batch.iter() {
-            count = Some(take_integer(&mut row)? as u64);
-        }
-    }
-    count.ok_or_else(|| Code::Query.error("the server sent no count"))
+    reader.count(Query::shard_rows(reader.plan, reader.side, range)?).await
 }

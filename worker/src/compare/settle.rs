@@ -252,10 +252,8 @@ async fn find(
     match finder {
         Some(Finder::Scanned(rows)) => {
             for (place, candidate) in wanted {
-                while let Some((key, row)) = rows.peek().filter(|(key, _)| *key <= &candidate.key.canonical[..]) {
-                    if key == candidate.key.canonical {
-                        groups[place].push(row, 1)?;
-                    }
+                while rows.seek(&candidate.key.canonical)? {
+                    groups[place].push(rows.peek().unwrap_or_default().1, 1)?;
                     rows.advance()?;
                 }
             }

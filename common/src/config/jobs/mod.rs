@@ -1,6 +1,7 @@
 //! The `jobs` section. The comments on its fields are the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -66,6 +67,7 @@ macro_rules! job_kind {
     };
 }
 
+mod check;
 mod comparisons;
 
 pub(super) type Section = BTreeMap<String, Spanned<Job>>;
@@ -82,6 +84,7 @@ struct Lined<T>(#[schemars(with = "T")] Spanned<T>);
 pub(super) struct Job {
     compare: Option<comparisons::Compare>,
     vote: Option<comparisons::Vote>,
+    check: Option<check::Check>,
     /// When `rowcall coordinator` starts it.
     #[schemars(with = "Option<routine::WrittenSchedule>")]
     pub schedule: Option<Spanned<routine::WrittenSchedule>>,
@@ -90,18 +93,25 @@ pub(super) struct Job {
     pub alerts: Option<routine::Alerts>,
 }
 
-pub(super) fn validate(section: Section) -> Result<BTreeMap<String, JobSpec>> {
+pub(super) fn validate(section: Section, folder: &Path) -> Result<BTreeMap<String, JobSpec>> {
     let job = |(name, job): (String, Spanned<Job>)| {
         let line = job.referenced.line();
         if !is_label(&name) {
             return Err(at_line(line, Code::Invalid.error("a job's name may hold only letters, digits, _ and -")));
         }
-        let Job { compare, vote, .. } = job.value;
+        let Job { compare, vote, check, .. } = job.value;
         let named = NamedJob { name: name.clone(), ..NamedJob::default() };
-        let kinds = [compare.map(|it| it.spec(named.clone())), vote.map(|it| it.spec(named.clone()))];
+        let kinds = [
+            compare.map(|it| it.spec(named.clone())),
+            vote.map(|it| it.spec(named.clone())),
+            check.map(|it| it.spec(named.clone(), folder)),
+        ];
         let mut kinds = kinds.into_iter().flatten();
         let (Some(spec), None) = (kinds.next(), kinds.next()) else {
-            return Err(at_line(line, Code::Invalid.error("give the job exactly one of the keys compare and vote")));
+            return Err(at_line(
+                line,
+                Code::Invalid.error("give the job exactly one of the keys compare, vote and check"),
+            ));
         };
         let spec = spec?;
         spec.validate().map_err(|error| at_line(line, error))?;

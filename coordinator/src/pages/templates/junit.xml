@@ -18,7 +18,7 @@
     <testcase classname="{{ it.target }}" name="{{ it.table }}">
       {%- if let Some(error) = it.error %}
       <error type="incomplete" message="{{ error }}">{{ it.found }}</error>
-      {%- else if it.differs %}
+      {%- else if it.fails %}
       <failure type="different" message="{{ it.rows }}{% if !it.found.is_empty() %}: {{ it.found }}{% endif %}">{{ it.structure.join("; ") }}</failure>
       {%- endif %}
       <system-out>{{ it.verdict }}: {{ it.rows }}</system-out>
