@@ -8,9 +8,12 @@ use super::date_format::DateFormat;
 use super::{Rule, Test, Unit, pattern};
 use crate::row::Cell;
 use crate::schema::Column;
-use crate::value::{Decimal, Kind, Value};
+use crate::value::{Decimal, Kind, Value, without_trailing_blanks};
 use crate::window::WindowEnd;
 use crate::{Code, Result};
+
+/// Up to this many are quicker to try in turn than to search.
+const FEW_TEXTS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sentence {
@@ -43,7 +46,11 @@ enum Demand {
     /// Sorted.
     AmongTexts(Vec<Vec<u8>>),
     Among(Vec<Vec<u8>>),
-    Between([Option<Vec<u8>>; 2]),
+    Between {
+        keys: [Option<Vec<u8>>; 2],
+        /// A value whose [`rough_size`] is strictly between these is within the bounds.
+        surely: [i64; 2],
+    },
     /// A 4-byte float is held against bounds of its own precision, so that 0.1 is not above 0.1.
     BetweenFloats([f64; 2], [f32; 2]),
     Date(Vec<DateFormat>),
@@ -112,7 +119,14 @@ impl Tester {
                         let [min, max] = [min.as_deref().unwrap_or("-inf"), max.as_deref().unwrap_or("inf")];
                         Demand::BetweenFloats([float(min)?, float(max)?], [float(min)?, float(max)?])
                     }
-                    bounds => Demand::Between(bounds),
+                    keys => {
+                        let size = |bound: &Option<String>, if_open: i64| {
+                            let (Some(text), mut row) = (bound, Vec::new()) else { return if_open };
+                            literal(text, &common, zone, now).iter().for_each(|value| value.encode(&mut row));
+                            row.get(4..).and_then(|cell| rough_size(&common, cell)).unwrap_or(!if_open)
+                        };
+                        Demand::Between { keys, surely: [size(min, i64::MIN), size(max, i64::MAX)] }
+                    }
                 }
             }
             Test::ValidDate { formats } if formats.is_empty() => Demand::Date(vec![DateFormat::parse("YYYY-MM-DD")?]),
@@ -128,21 +142,33 @@ impl Tester {
         Ok(Self { kind: kind.clone(), common, zone: zone.clone(), empty_is_null, if_null, demand, key: Vec::new() })
     }
 
+    /// Most cells are judged as they lie, which is several times quicker than decoding them.
     #[inline]
     pub fn test(&mut self, cell: Cell) -> Result<Sentence> {
-        let value = Value::decode(&self.kind, cell)?;
-        if value.is_null() || (self.empty_is_null && is_empty(&value)) {
-            return Ok(self.if_null);
-        }
-        let passes = match (&self.demand, value) {
-            (Demand::Nothing, _) => true,
-            (Demand::Pattern(pattern), value) => pattern.is_match(&value.raw_text().unwrap_or_default()),
-            (Demand::Length { min, max, .. }, Value::Bytes(bytes)) => (*min..=*max).contains(&(bytes.len() as u64)),
-            (Demand::Length { min, max, unit }, value) => {
-                (*min..=*max).contains(&length(&value.raw_text().unwrap_or_default(), *unit))
+        let Some(bytes) = cell else { return Ok(self.if_null) };
+        let passes = match (&self.kind, &self.demand) {
+            (Kind::Text | Kind::PaddedText, _) => {
+                let text = if self.kind == Kind::Text { bytes } else { without_trailing_blanks(bytes) };
+                if text.is_empty() && self.empty_is_null {
+                    return Ok(self.if_null);
+                }
+                self.demand.accepts_text(text)
             }
-            (Demand::AmongTexts(texts), Value::Text(text)) => texts.binary_search_by(|it| it[..].cmp(&text)).is_ok(),
-            (Demand::AmongTexts(keys) | Demand::Among(keys), value) => {
+            (Kind::Bytes, _) if bytes.is_empty() && self.empty_is_null => return Ok(self.if_null),
+            (_, Demand::Nothing) => Some(true),
+            (kind, Demand::Between { surely: [low, high], .. }) => {
+                rough_size(kind, bytes).filter(|size| low < size && size < high).map(|_| true)
+            }
+            _ => None,
+        };
+        let passes = passes.map_or_else(|| self.accepts_decoded(cell), Ok)?;
+        Ok(if passes { Sentence::Pass } else { Sentence::Violation })
+    }
+
+    fn accepts_decoded(&mut self, cell: Cell) -> Result<bool> {
+        Ok(match (&self.demand, Value::decode(&self.kind, cell)?) {
+            (Demand::Length { min, max, .. }, Value::Bytes(bytes)) => (*min..=*max).contains(&(bytes.len() as u64)),
+            (Demand::Among(keys), value) => {
                 self.key.clear();
                 value.write_key(&self.common, &self.zone, &mut self.key);
                 keys.binary_search(&self.key).is_ok()
@@ -151,27 +177,57 @@ impl Tester {
             (Demand::BetweenFloats(_, [min, max]), value) => {
                 matches!(value, Value::Real(real) if (*min..=*max).contains(&real))
             }
-            (Demand::Between([min, max]), value) => measurable(value, &self.common).is_some_and(|value| {
+            (Demand::Between { keys: [min, max], .. }, value) => measurable(value, &self.common).is_some_and(|value| {
                 self.key.clear();
                 value.write_key(&self.common, &self.zone, &mut self.key);
                 min.as_ref().is_none_or(|min| self.key >= *min) && max.as_ref().is_none_or(|max| self.key <= *max)
             }),
             // In a column of dates, only MySQL's impossible ones are text.
             (Demand::Date(_), value) if self.kind.is_time() => !matches!(value, Value::Text(_)),
-            (Demand::Date(formats), value) => {
-                let text = value.raw_text().unwrap_or_default();
-                formats.iter().any(|format| format.is_real(&text))
-            }
             (Demand::Scale(most), value) => measurable(value, &self.common).is_none_or(|value| scale(&value) <= *most),
             (Demand::Converts(to), _) => Value::convert(cell, &self.kind, to, &self.zone)?.is_some(),
-        };
-        Ok(if passes { Sentence::Pass } else { Sentence::Violation })
+            (demand, value) => demand.accepts_text(&value.raw_text().unwrap_or_default()) == Some(true),
+        })
+    }
+}
+
+impl Demand {
+    /// `None` if it is not about text.
+    #[inline]
+    fn accepts_text(&self, text: &[u8]) -> Option<bool> {
+        Some(match self {
+            Self::Nothing => true,
+            Self::Pattern(pattern) => pattern.is_match(text),
+            &Self::Length { min, max, unit } => {
+                // In any unit, a length is from a quarter of the bytes to all of them.
+                let bytes = text.len() as u64;
+                (bytes <= max && bytes / 4 >= min) || (min..=max).contains(&length(text, unit))
+            }
+            Self::AmongTexts(texts) if texts.len() <= FEW_TEXTS => texts.iter().any(|it| it == text),
+            Self::AmongTexts(texts) => texts.binary_search_by(|it| it[..].cmp(text)).is_ok(),
+            Self::Date(formats) => formats.iter().any(|format| format.is_real(text)),
+            _ => return None,
+        })
+    }
+}
+
+/// A whole number that never falls as the value rises: its whole part, or its microseconds.
+#[inline]
+fn rough_size(kind: &Kind, cell: &[u8]) -> Option<i64> {
+    match (kind, cell.len()) {
+        (Kind::Decimal, _) => Decimal::whole_part_of_cell(cell),
+        (Kind::Int, 2) => Some(i16::from_be_bytes(*cell.first_chunk()?).into()),
+        (Kind::Int, 4) => Some(i32::from_be_bytes(*cell.first_chunk()?).into()),
+        (Kind::Date, 4) => Value::Date(i32::from_be_bytes(*cell.first_chunk()?)).moment(),
+        (Kind::Int | Kind::Timestamp | Kind::TimestampTz, 8) => Some(i64::from_be_bytes(*cell.first_chunk()?)),
+        _ => None,
     }
 }
 
 fn literal(text: &str, common: &Kind, zone: &TimeZone, now: Timestamp) -> Result<Value<'static>> {
     match common {
-        Kind::Decimal if ["true", "false"].contains(&&*text.to_ascii_lowercase()) => Value::parse(&Kind::Bool, text),
+        Kind::Decimal if text.eq_ignore_ascii_case("true") => literal("1", common, zone, now),
+        Kind::Decimal if text.eq_ignore_ascii_case("false") => literal("0", common, zone, now),
         Kind::Decimal => Decimal::parse(text).map(Value::Decimal),
         Kind::Timestamp | Kind::TimestampTz => {
             Ok(WindowEnd::parse(text.trim(), zone, now).map_err(|error| error.within(text))?.value(common))

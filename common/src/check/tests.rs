@@ -98,3 +98,17 @@ fn json_and_a_windows_file_read_as_plain_yaml_does() {
     let windows = "\u{feff}table: t\r\nprimary_key: y\r\nrules:\r\n- column: n\r\n  type: RANGE\r\n  min: '1'\r\n";
     assert_eq!([parse_rules(json).unwrap(), parse_rules(windows).unwrap()], [plain.clone(), plain]);
 }
+
+#[test]
+fn a_range_of_decimals_is_that_of_their_hundredths() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let text = |hundredths: i64| format!("{hundredths}e-2");
+    for _ in 0..300 {
+        let reach = 10_i64.pow(random.u32(1..19));
+        let (min, max) = (random.i64(-reach..reach / 2), random.i64(reach / 2..reach));
+        let values = [min - 1, min, min + 1, max - 1, max, max + 1, random.i64(-reach..reach), 0];
+        let (texts, wanted) = (values.map(text), values.into_iter().filter(|it| !(min..=max).contains(it)).map(text));
+        let keys = format!("type: Range, min: '{}', max: '{}'", text(min), text(max));
+        assert_eq!(violators(&keys, Kind::Decimal, &texts.each_ref().map(String::as_str)), Vec::from_iter(wanted));
+    }
+}

@@ -99,6 +99,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -135,7 +136,8 @@ fn push_cell_with(row: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     row[start - 4..start].copy_from_slice(&length.to_be_bytes());
 }
 
-pub(super) fn without_trailing_blanks(text: &[u8]) -> &[u8] {
+#[inline]
+pub(crate) fn without_trailing_blanks(text: &[u8]) -> &[u8] {
     &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
 }
 

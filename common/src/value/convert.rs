@@ -24,6 +24,7 @@ impl<'a> Value<'a> {
     }
 
     /// Of a date or a timestamp that is neither infinite nor impossible: a number that sorts as it does among its kind.
+    #[inline]
     pub fn moment(&self) -> Option<i64> {
         match *self {
             Self::Date(i32::MIN | i32::MAX) => None,

@@ -126,6 +126,20 @@ impl Decimal {
         Self { scale: 0, ..decimal.expect("every float is within a decimal's range") }
     }
 
+    /// Without decoding it. `None` unless it is finite and under 10^16.
+    #[inline]
+    pub(crate) fn whole_part_of_cell(cell: &[u8]) -> Option<i64> {
+        let ([_, weight, sign, _, groups @ ..], []) = cell.as_chunks::<2>() else { return None };
+        let weight = Some(i16::from_be_bytes(*weight)).filter(|weight| *weight < 4)?;
+        let group = |place: i16| groups.get(place as usize).map_or(0, |group| i64::from(u16::from_be_bytes(*group)));
+        let whole = (0..=weight).fold(0, |whole, place| whole * i64::from(BASE) + group(place));
+        match u16::from_be_bytes(*sign) {
+            sign if sign == Sign::Plus as u16 => Some(whole),
+            sign if sign == Sign::Minus as u16 => Some(-whole),
+            _ => None,
+        }
+    }
+
     pub(super) fn decode(cell: &[u8]) -> Option<Self> {
         let ([count, weight, sign, scale, groups @ ..], []) = cell.as_chunks::<2>() else { return None };
         let sign = [Sign::Plus, Sign::Minus, Sign::NotANumber, Sign::Infinity, Sign::MinusInfinity]

@@ -21,6 +21,7 @@ mod tolerance;
 
 pub use array::Dimension;
 pub use cell::Value;
+pub(crate) use cell::without_trailing_blanks;
 pub use decimal::Decimal;
 pub use key::{KeyCodec, KeyColumn};
 pub use kind::Kind;
