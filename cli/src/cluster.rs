@@ -10,6 +10,7 @@ use hyper_util::rt::TokioIo;
 use rowcall_common::{Code, Result};
 use rowcall_coordinator::api::{Server, Tokens};
 use rowcall_coordinator::{Coordinator, Keeping, Settings};
+use rowcall_files::Access;
 use rowcall_proto::{Connection, Credential, Role};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -24,6 +25,7 @@ use crate::signals;
 
 /// More than a job will use: its cap on connections is the real limit.
 const EMBEDDED_SLOTS: u32 = 256;
+pub const ARCHIVE_ROOT_VARIABLE: &str = "ROWCALL_ARCHIVE_ROOT";
 const PIPE_BYTES: usize = 1 << 20;
 const ALERT_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -43,7 +45,8 @@ pub async fn with_client<T>(
     if let Some(remote) = remote {
         return command(Client::new(remote.dial(Role::Client)?, Some(&remote.url))).await;
     }
-    let coordinator = start_coordinator(None)?;
+    let root = variable(ARCHIVE_ROOT_VARIABLE).map(PathBuf::from);
+    let coordinator = start_coordinator(None, root.clone())?;
     let (pipes, incoming) = mpsc::unbounded_channel();
     let tokens = Tokens::random()?;
     let [client, worker] = [Role::Client, Role::Worker]
@@ -51,8 +54,12 @@ pub async fn with_client<T>(
     let mut parts = JoinSet::new();
     parts.spawn(Server::new(None)?.serve(coordinator.clone(), tokens, UnboundedReceiverStream::new(incoming).map(Ok)));
     if needs == Needs::Worker {
-        let settings =
-            rowcall_worker::Settings { name: "embedded".into(), slots: EMBEDDED_SLOTS, metrics: Default::default() };
+        let settings = rowcall_worker::Settings {
+            name: "embedded".into(),
+            slots: EMBEDDED_SLOTS,
+            metrics: Default::default(),
+            archives: Access { root, is_the_users_own: true },
+        };
         parts.spawn(rowcall_worker::run(worker, settings, CancellationToken::new()));
     }
     let outcome = tokio::select! {
@@ -80,7 +87,7 @@ async fn deliver_alerts(coordinator: &Coordinator) {
 }
 
 /// With no `keeping` it is an embedded one.
-pub fn start_coordinator(keeping: Option<Keeping>) -> Result<Coordinator> {
+pub fn start_coordinator(keeping: Option<Keeping>, archive_root: Option<PathBuf>) -> Result<Coordinator> {
     let state_dir = state_dir()?;
     let secret_key = variable("ROWCALL_SECRET_KEY")
         .map(|key| key.into_string().map_err(|_| Code::Invalid.error("ROWCALL_SECRET_KEY is not UTF-8 text")))
@@ -92,6 +99,7 @@ pub fn start_coordinator(keeping: Option<Keeping>) -> Result<Coordinator> {
         config,
         standalone: keeping.is_some(),
         keeping: keeping.unwrap_or_default(),
+        archive_root,
     })
 }
 

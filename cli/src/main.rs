@@ -16,7 +16,9 @@ use clap::{Parser, Subcommand};
 use rowcall_common::report::{Grade, Verdict};
 use rowcall_common::{Code, Result};
 
-use crate::commands::{check, compare, completions, coordinator, db, job, repair, run, schedule, vote, worker};
+use crate::commands::{
+    archive, check, compare, completions, coordinator, db, job, repair, run, schedule, vote, worker,
+};
 use crate::remote::RemoteFlags;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::traces::Traces;
@@ -54,6 +56,10 @@ enum Command {
     Check(Box<check::Arguments>),
     /// Print or run the SQL that makes a job's targets match its source, or its nodes the majority
     Repair(repair::Arguments),
+    /// Move old rows to another database or to files, losing none
+    Archive(Box<archive::ArchiveArguments>),
+    /// Load a file archive into a database
+    Restore(Box<archive::RestoreArguments>),
     /// Run a job that rowcall.yaml defines
     Run(run::Arguments),
     /// List, follow, cancel and rerun jobs, and read their results
@@ -138,6 +144,8 @@ async fn run(Arguments { command, remote: flags, log_format }: Arguments) -> Res
         Command::Compare(arguments) => compare::run(*arguments, remote).await,
         Command::Vote(arguments) => vote::run(*arguments, remote).await,
         Command::Check(arguments) => check::run(*arguments, remote).await,
+        Command::Archive(arguments) => archive::archive(*arguments, remote).await,
+        Command::Restore(arguments) => archive::restore(*arguments, remote).await,
         Command::Repair(arguments) => repair::run(arguments, remote).await,
         Command::Run(arguments) => run::run(arguments, remote).await,
         Command::Job(command) => job::run(command, remote).await,

@@ -1,6 +1,7 @@
 //! The domain of rowcall, free of I/O: values, keys, shards, the merge, results and job specs.
 
 pub mod alert;
+pub mod archive;
 pub mod check;
 pub mod config;
 mod error;

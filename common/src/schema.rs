@@ -86,6 +86,16 @@ pub struct Index {
     pub scattered: bool,
 }
 
+/// A foreign key, as the table that it points at sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Referrer {
+    pub table: TableName,
+    /// Each of its columns, with the one that it refers to.
+    pub columns: Vec<(String, String)>,
+    /// Whether a delete would remove or change the rows that refer, instead of being refused.
+    pub cascades: bool,
+}
+
 /// Any index of a table, whether or not it is of use.
 #[derive(Clone, Debug)]
 pub struct IndexState {

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::archive::MoveSpec;
 use crate::check::CheckSpec;
 use crate::report::JobKind;
 use crate::{Code, Result};
@@ -16,7 +17,7 @@ use crate::{Code, Result};
 pub type Side = usize;
 pub const SOURCE: Side = 0;
 /// One of the results that a read of a table serves. A target's or a node's lane is its side, and a vote has one
-/// more after those, for what has no majority. In a check, a lane is a rule's number.
+/// more after those, for what has no majority. In a check, a lane is a rule's number, and in a move a table's.
 pub type Lane = usize;
 /// Stands for a node's label in that lane.
 pub const NO_MAJORITY: &str = "(no majority)";
@@ -60,7 +61,7 @@ pub struct JobSpec {
     pub fail_on: Vec<FailOn>,
     /// Present if the job is one of `rowcall.yaml`.
     pub named: Option<Arc<NamedJob>>,
-    /// From the source's names to the targets'. Set by [`Self::for_table`].
+    /// From the source's names to the targets'.
     pub renamed_columns: BTreeMap<String, String>,
     pub no_values: bool,
     /// How long a target may lag. By default [`DEFAULT_SETTLE`], and only where the source is being written to.
@@ -80,6 +81,8 @@ pub enum Work {
     Compare,
     Vote(VoteSpec),
     Check(CheckSpec),
+    Archive(MoveSpec),
+    Restore(MoveSpec),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -221,6 +224,8 @@ impl JobSpec {
             Work::Compare => JobKind::Compare,
             Work::Vote(_) => JobKind::Vote,
             Work::Check(_) => JobKind::Check,
+            Work::Archive(_) => JobKind::Archive,
+            Work::Restore(_) => JobKind::Restore,
         }
     }
 
@@ -230,6 +235,10 @@ impl JobSpec {
 
     pub fn check(&self) -> Option<&CheckSpec> {
         if let Work::Check(check) = &self.work { Some(check) } else { None }
+    }
+
+    pub fn moving(&self) -> Option<&MoveSpec> {
+        if let Work::Archive(moving) | Work::Restore(moving) = &self.work { Some(moving) } else { None }
     }
 
     /// Whether there is a window, and it has an end.
@@ -271,6 +280,9 @@ impl JobSpec {
                 return invalid(format!("a comparison takes one source and 1 to {} targets", MAX_DATABASES - 1));
             }
             Work::Vote(_) => return invalid(format!("a vote takes 2 to {MAX_DATABASES} nodes")),
+            _ if self.databases.len() > MAX_DATABASES => {
+                return invalid(format!("a job takes at most {MAX_DATABASES} databases"));
+            }
             _ => {}
         }
         for (side, Database { label, .. }) in self.databases.iter().enumerate() {
@@ -300,6 +312,8 @@ impl JobSpec {
             Work::Compare => Ok(()),
             Work::Vote(vote) => vote.validate(self),
             Work::Check(check) => check.validate(self),
+            Work::Archive(moving) => moving.validate_archive(self),
+            Work::Restore(moving) => moving.validate_restore(self),
         }
     }
 }

@@ -54,6 +54,8 @@ pub struct Settings {
     /// its file.
     pub standalone: bool,
     pub keeping: Keeping,
+    /// Where a restore finds its folder.
+    pub archive_root: Option<PathBuf>,
 }
 
 /// How many jobs a coordinator takes, and how long it keeps them.
@@ -91,8 +93,15 @@ impl Coordinator {
         let config = ConfigFile::load(settings.config)?;
         let (folder, store) = Folder::prepare(&settings.state_dir)?;
         let seal = Seal::new(&settings.secret_key.map_or_else(|| folder.generated_secret("secret.key"), Ok)?)?;
-        let dispatcher =
-            Dispatcher::spawn(folder.clone(), store, seal, config, settings.standalone, settings.keeping.max_jobs)?;
+        let dispatcher = Dispatcher::spawn(
+            folder.clone(),
+            store,
+            seal,
+            config,
+            settings.standalone,
+            settings.archive_root,
+            settings.keeping.max_jobs,
+        )?;
         let coordinator = Self {
             folder,
             dispatcher,
@@ -143,8 +152,11 @@ impl Coordinator {
     /// What the job would do. Reads no table through, and stores nothing.
     pub async fn preview(&self, mut spec: JobSpec) -> Result<Preview> {
         self.accept(&mut spec)?;
-        let opened = self.dispatcher.call(move |dispatcher| dispatcher.open_names(&mut spec).map(|()| spec));
-        planner::preview(opened.await?).await
+        let opened = self
+            .dispatcher
+            .call(move |dispatcher| dispatcher.open_names(&mut spec).map(|()| (spec, dispatcher.archives.clone())));
+        let (spec, archives) = opened.await?;
+        planner::preview(spec, &archives).await
     }
 
     /// Reads only what is not done. Returns the job's whole id.

@@ -1,7 +1,7 @@
 //! A recheck is a job of its own, whose one shard for each table and target is the keys that an earlier job reported.
 
 use rowcall_common::plan::Plan;
-use rowcall_common::report::{JobKind, JobState};
+use rowcall_common::report::JobState;
 use rowcall_common::spec::{JobSpec, Side};
 use rowcall_common::{Code, Result};
 
@@ -10,7 +10,7 @@ use crate::store::{JobRow, Store};
 /// The earlier job's spec, as a recheck of it.
 pub(crate) fn spec(store: &Store, earlier: &JobRow) -> Result<JobSpec> {
     let id = &earlier.id;
-    if !matches!(earlier.spec.kind(), JobKind::Compare | JobKind::Vote) {
+    if !earlier.spec.kind().compares() {
         return Err(Code::Unsupported.error(format!("job {id} is not a comparison or a vote; run it again instead")));
     }
     if earlier.spec.counts {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use rowcall_common::check::{Rule, Severity};
 use rowcall_common::report::{
-    ColumnCount, Counts, FORMAT_VERSION, JobState, Report, ReportedDatabase, ReportedWindow, Results, RuleOutcome,
-    Scope, StructureKind, StructureNote, TableResult, Verdict,
+    ColumnCount, Counts, FORMAT_VERSION, JobKind, JobState, Report, ReportedDatabase, ReportedWindow, Results,
+    RuleOutcome, Scope, StructureKind, StructureNote, TableResult, Verdict,
 };
 use rowcall_common::shard::Details;
 use rowcall_common::spec::FailOn;
@@ -27,7 +27,7 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
     ignored.extend(survey.excluded.iter().map(|table| format!("{table}.*")));
 
     for row in store.results(key)? {
-        let table = &survey.tables[row.position].source;
+        let table = survey.table(row.position, row.side);
         for own in spec.settings(&survey.tables[row.position].settings) {
             own_filters.extend(own.filter.iter().map(|filter| format!("{}: {filter}", table.name)));
             own_tolerances
@@ -35,7 +35,8 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
         }
         let Totals { mut tally, read_from, read_until, source_written, error: shard_error } = store.totals(&row)?;
         let paired = row.paired.unwrap_or_default();
-        tally.counts.source_rows += paired.rows;
+        tally.counts.matched += row.moved;
+        tally.counts.source_rows += paired.rows + row.moved;
         tally.counts.target_rows += paired.rows;
         let differs = tally.counts.differences() > 0
             || (spec.counts && spec.vote().is_none() && tally.counts.source_rows != tally.counts.target_rows)
@@ -78,6 +79,16 @@ pub(crate) fn build(store: &Store, job: JobRow) -> Result<Report> {
                 .filter(|_| !row.complete)
                 .or(unsettled),
         });
+        if let Some(moving) = spec.moving() {
+            result.verdict = match result.verdict {
+                Verdict::Incomplete => Verdict::Incomplete,
+                _ if !moving.apply => Verdict::Planned,
+                Verdict::Different => Verdict::Left,
+                _ if spec.kind() == JobKind::Restore => Verdict::Restored,
+                _ if moving.keep => Verdict::Copied,
+                _ => Verdict::Moved,
+            };
+        }
         if let Some(check) = spec.check() {
             conclude_rule(result, &survey.rules[row.side].rule, &tally.details, check.has_baseline, survey.now);
         }

@@ -3,6 +3,7 @@
 pub mod address;
 mod link;
 pub mod lookup;
+pub mod moving;
 mod mysql;
 mod postgres;
 mod query;
@@ -13,5 +14,5 @@ mod tls;
 
 pub use link::{Link, within};
 pub use postgres::PostgresConnection;
-pub use query::{Buckets, Comparison, Condition, Digest, Flag, Output, Query};
+pub use query::{Buckets, Comparison, Condition, Digest, Flag, Lock, Output, Query};
 pub use session::{Reading, Session};

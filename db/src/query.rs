@@ -3,10 +3,10 @@
 use rowcall_common::Result;
 use rowcall_common::plan::{Plan, SidePlan};
 use rowcall_common::row::Cell;
-use rowcall_common::schema::{Column, Table};
+use rowcall_common::schema::{Column, Referrer, Table};
 use rowcall_common::shard::{Border, Range, leading_values};
 use rowcall_common::spec::Side;
-use rowcall_common::value::Value;
+use rowcall_common::value::{Kind, Value};
 
 #[derive(Clone)]
 pub struct Query<'a> {
@@ -18,6 +18,15 @@ pub struct Query<'a> {
     pub descending: bool,
     /// Return only the row at this offset.
     pub only_row: Option<u64>,
+    pub lock: Option<Lock>,
+}
+
+/// Locks the rows against any change, until the transaction ends.
+#[derive(Clone, Copy)]
+pub enum Lock {
+    OrWait,
+    /// Leaves out the rows that another transaction holds.
+    OrSkip,
 }
 
 #[derive(Clone)]
@@ -83,6 +92,8 @@ pub enum Condition<'a> {
     KeyIn(&'a [Column], Vec<Vec<Value<'a>>>),
     /// The integer is in one of these spans, ends included.
     InSpans(&'a Column, Vec<(i64, i64)>),
+    /// Some row refers to it by this foreign key.
+    Referred(&'a Referrer),
     /// The row is in one of these buckets of [`Buckets::Hashed`].
     InBuckets {
         digest: Digest<'a>,
@@ -103,10 +114,14 @@ pub enum Comparison {
 }
 
 impl<'a> Query<'a> {
+    pub fn of(table: &'a Table, columns: &'a [Column]) -> Self {
+        let output = Output::Rows(columns);
+        Self { table, output, conditions: Vec::new(), order_by: &[], descending: false, only_row: None, lock: None }
+    }
+
     /// The whole table, whatever the job's filter and window.
     pub fn all_rows(side: &'a SidePlan) -> Self {
-        let output = Output::Rows(&side.columns);
-        Self { table: &side.table, output, conditions: Vec::new(), order_by: &[], descending: false, only_row: None }
+        Self::of(&side.table, &side.columns)
     }
 
     /// The rows that the job asks about.
@@ -146,6 +161,28 @@ impl<'a> Query<'a> {
 }
 
 impl<'a> Condition<'a> {
+    /// Conditions that between them choose exactly these keys, each short enough for a server to plan well.
+    pub fn for_keys(columns: &'a [Column], keys: Vec<Vec<Value<'a>>>) -> Vec<Self> {
+        const KEYS_IN_A_LIST: usize = 1_000;
+        const SPANS_IN_A_LIST: usize = 100;
+        const KEYS_WORTH_A_SPAN: usize = 16;
+        let integer = |key: &Vec<Value>| if let [Value::Int(number)] = key[..] { Some(number) } else { None };
+        if let ([column], Some(mut numbers)) = (columns, keys.iter().map(integer).collect::<Option<Vec<_>>>())
+            && column.kind == Kind::Int
+        {
+            numbers.sort_unstable();
+            numbers.dedup();
+            let runs = numbers.chunk_by(|a, b| a + 1 == *b);
+            let spans: Vec<_> = runs.map(|run| (run[0], run[run.len() - 1])).collect();
+            if spans.len() * KEYS_WORTH_A_SPAN <= numbers.len() {
+                return spans.chunks(SPANS_IN_A_LIST).map(|spans| Self::InSpans(column, spans.to_vec())).collect();
+            }
+        }
+        let mut keys = keys.into_iter();
+        let list = || Some(Vec::from_iter(keys.by_ref().take(KEYS_IN_A_LIST))).filter(|list| !list.is_empty());
+        std::iter::from_fn(list).map(|list| Self::KeyIn(columns, list)).collect()
+    }
+
     pub fn border(plan: &'a Plan, side: Side, comparison: Comparison, border: &'a Border) -> Result<Self> {
         let values = leading_values(&border.0, &plan.source().shard_columns)?;
         Ok(Self::Compare(&plan.sides[&side].shard_columns, comparison, values))

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rowcall_common::Result;
-use rowcall_common::schema::{Column, TableName};
+use rowcall_common::schema::{Column, Referrer, TableName};
 use rowcall_common::value::Value;
 
 /// What must be known of a table before it is written to.
@@ -19,14 +19,6 @@ pub struct Destination {
     /// Columns that the server stamps in any update that does not set them.
     pub stamped: Vec<String>,
     pub referrers: Vec<Referrer>,
-}
-
-/// A foreign key that points at a [`Destination`].
-#[derive(Debug)]
-pub struct Referrer {
-    pub table: TableName,
-    /// Each of its columns, with the one that it refers to.
-    pub columns: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +49,7 @@ pub struct Literals {
     pub written: Vec<String>,
 }
 
-/// The only way in which rowcall writes to a database. Use it between snapshots.
+/// Writes a repair. Use it between snapshots.
 #[async_trait]
 pub trait Writer: Send {
     /// One answer for each name.

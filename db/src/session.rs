@@ -8,6 +8,7 @@ use rowcall_common::row::RowBatch;
 use rowcall_common::schema::{Column, IndexState, ListedTable, Sequence, Server, Table, TableName};
 use rowcall_common::{Code, Error, Result};
 
+use crate::moving::Mover;
 use crate::query::Query;
 use crate::repair::Writer;
 use crate::sql::join;
@@ -64,9 +65,9 @@ pub(crate) fn whole_number(text: &str) -> Result<i128> {
     text.parse().map_err(|_| Code::Unsupported.error("it or its column holds no whole number of up to 38 digits"))
 }
 
-/// One connection, read-only but for its [`Writer`]. After an error, or a call that was dropped half way, only `close` is of use.
+/// One connection, read-only but for its [`Writer`] and its [`Mover`]. After an error, or a call that was dropped half way, only `close` is of use.
 #[async_trait]
-pub trait Session: Send {
+pub trait Session: Mover {
     fn server(&self) -> &Server;
 
     /// Every table and view outside the system's own schemas, by schema and name.
@@ -100,7 +101,7 @@ pub trait Session: Send {
 
     async fn next_batch(&mut self) -> Result<Option<RowBatch>>;
 
-    /// Ends the snapshot.
+    /// Ends the snapshot, or commits the batch.
     async fn end(&mut self) -> Result<()>;
 
     /// From the call that begins a snapshot until one has ended it.

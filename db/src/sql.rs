@@ -4,7 +4,7 @@ use rowcall_common::schema::{Column, Table, TableName};
 use rowcall_common::value::Value;
 use rowcall_common::{Code, Result};
 
-use crate::query::{Buckets, Comparison, Condition, Digest, Flag, Output, Query};
+use crate::query::{Buckets, Comparison, Condition, Digest, Flag, Lock, Output, Query};
 
 pub(crate) trait Dialect {
     fn quote(&self, name: &str) -> String;
@@ -66,14 +66,18 @@ impl Comparison {
     }
 }
 
-pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
+pub(crate) fn rows(dialect: &dyn Dialect, query: &Query) -> Result<Rows> {
     let table = dialect.relation(query.table);
     let conditions: Result<Vec<_>> = query.conditions.iter().map(|each| condition(dialect, &table, each)).collect();
     let conditions = Some(conditions?.join(" AND ")).filter(|all| !all.is_empty());
-    let rows = Rows {
+    Ok(Rows {
         from_where: format!("FROM {table} WHERE {}", conditions.as_deref().unwrap_or("1 = 1")),
         has_filter: query.conditions.iter().any(|each| matches!(each, Condition::Filter(_))),
-    };
+    })
+}
+
+pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
+    let rows = rows(dialect, query)?;
     let cells = match &query.output {
         Output::Count => "count(*)".to_owned(),
         // Not every engine can select nothing.
@@ -98,6 +102,11 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
     if let Some(offset) = query.only_row {
         sql += &format!(" LIMIT 1 OFFSET {}", offset.min(i64::MAX as u64 - 1));
     }
+    sql += match query.lock {
+        None => "",
+        Some(Lock::OrWait) => " FOR UPDATE",
+        Some(Lock::OrSkip) => " FOR UPDATE SKIP LOCKED",
+    };
     Ok(sql)
 }
 
@@ -127,6 +136,13 @@ fn condition(dialect: &dyn Dialect, table: &str, condition: &Condition) -> Resul
         Condition::InSpans(column, spans) => {
             let name = name(column);
             any(spans.iter().map(|(first, last)| format!("{name} BETWEEN {first} AND {last}")).collect())
+        }
+        Condition::Referred(referrer) => {
+            let pair = |(own, theirs): &(String, String)| {
+                format!("rowcall_child.{} = {table}.{}", dialect.quote(own), dialect.quote(theirs))
+            };
+            let (child, pairs) = (dialect.table(&referrer.table), join(referrer.columns.iter().map(pair), " AND "));
+            format!("EXISTS (SELECT 1 FROM {child} rowcall_child WHERE {pairs})")
         }
         Condition::InBuckets { digest, key, bits, numbers, by_index } => {
             let chosen =

@@ -24,7 +24,14 @@ impl Difference {
             (nodes, rows) => format!("{nodes}: {}", count(rows, "row")),
         };
         let own = self.values.iter().any(|it| it.value.is_some() && with_values).then(|| values(&self.values));
-        self.versions.iter().map(version).chain(own).collect::<Vec<_>>().join(" | ")
+        // A server's refusal can quote a value.
+        let reason = self
+            .reason
+            .split(": ")
+            .next()
+            .map(|start| if with_values { self.reason.clone() } else { start.to_owned() });
+        let reason = reason.filter(|reason| !reason.is_empty());
+        self.versions.iter().map(version).chain(own).chain(reason).collect::<Vec<_>>().join(" | ")
     }
 }
 

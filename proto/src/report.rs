@@ -31,8 +31,24 @@ macro_rules! same_variants {
 }
 
 same_variants!(JobState, state_in, Running | Finished | Cancelled | Paused | Interrupted);
-same_variants!(Verdict, verdict_in, Equal | CountsEqual | Rechecked | Pass | Different | Fail | Incomplete | Error);
-same_variants!(JobKind, kind_in, Compare | Vote | Check);
+same_variants!(
+    Verdict,
+    verdict_in,
+    Equal
+        | CountsEqual
+        | Rechecked
+        | Pass
+        | Planned
+        | Copied
+        | Restored
+        | Moved
+        | Left
+        | Different
+        | Fail
+        | Incomplete
+        | Error
+);
+same_variants!(JobKind, kind_in, Compare | Vote | Check | Archive | Restore);
 same_variants!(Severity, severity_in, Block | Warn | Info);
 same_variants!(Scope, scope_in, Full | Filtered | Counts | Recheck);
 same_variants!(

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rowcall_common::archive::MoveSpec;
 use rowcall_common::check::CheckSpec;
 use rowcall_common::spec::{FailOn, JobSpec, Limits, Method, Pruning, ShardBy, TableSpec, VoteSpec, WindowSpec, Work};
 use rowcall_common::{Error, Result};
@@ -24,9 +25,22 @@ impl From<JobSpec> for v1::SubmitJobRequest {
         };
         let databases = (spec.databases.into_iter().enumerate())
             .map(|(side, database)| v1::Database { name: spec.names.get(&side).cloned(), ..database.into() });
+        let moving = |it: &MoveSpec| v1::Move {
+            apply: it.apply,
+            folder: it.folder.clone(),
+            to_database: it.to_database,
+            keep: it.keep,
+            create: it.create,
+            follow: it.follow,
+            batch_rows: it.batch_rows,
+            max_lag: it.max_lag.map(duration_out),
+            columns: spec.columns.clone(),
+            ignore: spec.ignore.clone(),
+            renamed_columns: spec.renamed_columns.clone().into_iter().collect(),
+        };
         let compare = v1::Compare {
-            columns: spec.columns,
-            ignore: spec.ignore,
+            columns: spec.columns.clone(),
+            ignore: spec.ignore.clone(),
             tolerate: spec.tolerate,
             counts: spec.counts,
             fail_on_structure: spec.fail_on.contains(&FailOn::Structure),
@@ -49,6 +63,8 @@ impl From<JobSpec> for v1::SubmitJobRequest {
             idempotency_key: spec.idempotency_key,
             work: Some(match spec.work {
                 Work::Compare => Asked::Compare(compare),
+                Work::Archive(it) => Asked::Archive(moving(&it)),
+                Work::Restore(it) => Asked::Restore(moving(&it)),
                 Work::Vote(VoteSpec { sql, judge }) => Asked::Vote(v1::Vote { compare: Some(compare), sql, judge }),
                 Work::Check(CheckSpec { rules, has_baseline, fits, .. }) => {
                     Asked::Check(v1::Check { rules, baseline: has_baseline, fits })
@@ -62,8 +78,18 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
     type Error = Error;
 
     fn try_from(request: v1::SubmitJobRequest) -> Result<Self> {
+        let mut renamed_columns = Default::default();
+        let mut moving = |work: fn(MoveSpec) -> Work, it: v1::Move| {
+            let v1::Move { apply, folder, to_database, keep, create, follow, batch_rows, columns, ignore, .. } = it;
+            let max_lag = duration_in("max_lag", it.max_lag)?;
+            renamed_columns = it.renamed_columns.into_iter().collect();
+            let work = work(MoveSpec { apply, folder, to_database, keep, create, follow, batch_rows, max_lag });
+            Ok::<_, Error>((work, v1::Compare { columns, ignore, ..Default::default() }))
+        };
         let (work, compare) = match required("compare", request.work)? {
             Asked::Compare(compare) => (Work::Compare, compare),
+            Asked::Archive(it) => moving(Work::Archive, it)?,
+            Asked::Restore(it) => moving(Work::Restore, it)?,
             Asked::Check(v1::Check { rules, baseline, fits }) => {
                 (Work::Check(CheckSpec { rules, rules_file: None, has_baseline: baseline, fits }), Default::default())
             }
@@ -108,7 +134,7 @@ impl TryFrom<v1::SubmitJobRequest> for JobSpec {
                 .filter_map(|(is_set, finding)| is_set.then_some(finding))
                 .collect(),
             named: None,
-            renamed_columns: Default::default(),
+            renamed_columns,
             no_values: request.no_values,
             settle: duration_in("compare.settle", compare.settle)?,
             recheck_of: None,

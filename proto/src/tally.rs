@@ -15,7 +15,7 @@ impl Difference {
             Kind::Missing => tally.counts.missing += 1,
             Kind::Extra => tally.counts.extra += 1,
             Kind::Unsettled => tally.counts.unsettled += 1,
-            Kind::Split | Kind::Violation | Kind::Introduced => tally.counts.flagged += 1,
+            Kind::Split | Kind::Violation | Kind::Introduced | Kind::Left => tally.counts.flagged += 1,
             Kind::Inherited => {
                 tally.counts.flagged += 1;
                 tally.details.inherited += 1;

@@ -80,17 +80,20 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
+    pub(crate) async fn send(&self, message: Message) -> Result<()> {
+        self.outbox.send(message).await.map_err(|_| Code::WorkerLost.error("the worker lost its coordinator"))
+    }
+
     pub(crate) async fn flush(&mut self) -> Result<()> {
         let (attempt, side) = (self.attempt, self.lane as u32);
-        let lost = |_| Code::WorkerLost.error("the worker lost its coordinator");
         if std::mem::take(&mut self.batch_bytes) > 0 {
             let batch = std::mem::take(&mut self.batch).encode_to_vec();
-            self.outbox.send(Message::Differences(FoundDifferences { attempt, side, batch })).await.map_err(lost)?;
+            self.send(Message::Differences(FoundDifferences { attempt, side, batch })).await?;
         }
         if !self.doubts.is_empty() {
             let wait_milliseconds = std::mem::replace(&mut self.wait, Duration::MAX).as_millis() as u64 + 1;
             let found = FoundDoubts { attempt, side, doubts: std::mem::take(&mut self.doubts), wait_milliseconds };
-            self.outbox.send(Message::Doubts(found)).await.map_err(lost)?;
+            self.send(Message::Doubts(found)).await?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! A worker dials the coordinator and holds one stream open. Everything that it does belongs to that stream:
 //! when the stream ends its queries are cancelled, and the coordinator gives their shards to others.
 
+mod archive;
 mod check;
 mod compare;
 mod findings;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use metrics::Metrics;
 use rowcall_common::{Code, Result};
+use rowcall_files::Access;
 use rowcall_proto::Connection;
 use rowcall_proto::v1::coordinator_message::Message as Order;
 use rowcall_proto::v1::worker_message::Message;
@@ -35,11 +37,13 @@ const DISMISSAL_PATIENCE: Duration = Duration::from_secs(3);
 /// Few, so that a coordinator that stores slowly holds the merge back instead of filling this process.
 const QUEUED_MESSAGES: usize = 8;
 
+#[derive(Clone)]
 pub struct Settings {
     pub name: String,
     /// How many shards it runs at once.
     pub slots: u32,
     pub metrics: Metrics,
+    pub archives: Access,
 }
 
 /// Works until `stop`, and then until the shards that it has are done. Redials whenever the stream ends.
@@ -59,7 +63,7 @@ pub async fn run(channel: Connection, settings: Settings, stop: CancellationToke
             Some(Ok(orders)) => {
                 tracing::info!(slots = settings.slots, "joined the coordinator");
                 warned = false;
-                serve(orders.into_inner(), outbox, &settings.metrics, &stop).await
+                serve(orders.into_inner(), outbox, &settings, &stop).await
             }
         };
         match ended {
@@ -85,9 +89,10 @@ fn is_refusal(status: &Status) -> bool {
 async fn serve(
     mut orders: Streaming<CoordinatorMessage>,
     outbox: Outbox,
-    metrics: &Metrics,
+    settings: &Settings,
     stop: &CancellationToken,
 ) -> Result<(), Status> {
+    let metrics = &settings.metrics;
     let mut slots: HashMap<u64, Slot> = HashMap::new();
     let mut heartbeat = tokio::time::interval(HEARTBEAT_EVERY);
     heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -97,7 +102,7 @@ async fn serve(
     let ended = loop {
         tokio::select! {
             order = orders.message() => match order {
-                Ok(Some(order)) => obey(order, &mut slots, &outbox, metrics),
+                Ok(Some(order)) => obey(order, &mut slots, &outbox, settings),
                 ended => break ended.map(drop),
             },
             _ = heartbeat.tick() => {
@@ -126,10 +131,10 @@ async fn serve(
     ended
 }
 
-fn obey(order: CoordinatorMessage, slots: &mut HashMap<u64, Slot>, outbox: &Outbox, metrics: &Metrics) {
+fn obey(order: CoordinatorMessage, slots: &mut HashMap<u64, Slot>, outbox: &Outbox, settings: &Settings) {
     match order.message {
         Some(Order::OpenSlot(order)) => {
-            slots.insert(order.slot, Slot::open(order, outbox.clone(), metrics.clone()));
+            slots.insert(order.slot, Slot::open(order, outbox.clone(), settings.clone()));
         }
         Some(Order::RunShard(order)) => {
             if let Some(slot) = slots.get(&order.slot) {

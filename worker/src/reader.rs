@@ -31,6 +31,7 @@ pub(crate) struct Reader<'a> {
     /// Counts the rows that the server sends.
     pub progress: Option<&'a AtomicU64>,
     sorted: Option<SortedRows>,
+    rate: Option<u64>,
     started: Instant,
     rows_read: u64,
     pub error: Option<Error>,
@@ -56,10 +57,16 @@ impl<'a> Reader<'a> {
             sort_memory: SORT_MEMORY,
             progress: None,
             sorted: None,
+            rate: attempt.plan.rows_per_second,
             started: Instant::now(),
             rows_read: 0,
             error: None,
         }
+    }
+
+    /// For work that keeps the job's pace by itself.
+    pub(crate) fn unpaced(self) -> Self {
+        Self { rate: None, ..self }
     }
 
     pub(crate) fn own(&self) -> &'a SidePlan {
@@ -134,7 +141,7 @@ impl<'a> Reader<'a> {
     /// Waits until the job's limit allows these rows too.
     pub(crate) async fn keep_pace(&mut self, rows: u64) {
         self.rows_read += rows;
-        if let Some(rate) = self.plan.rows_per_second {
+        if let Some(rate) = self.rate {
             let due = Duration::from_secs_f64(self.rows_read as f64 / rate as f64);
             tokio::time::sleep(due.saturating_sub(self.started.elapsed())).await;
         }

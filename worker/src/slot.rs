@@ -4,6 +4,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
@@ -13,6 +14,7 @@ use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::shard::{Outcome, Task};
 use rowcall_common::{Code, Result};
 use rowcall_db::Link;
+use rowcall_files::Access;
 use rowcall_proto::trace::{Summary, Traced, count};
 use rowcall_proto::v1::worker_message::Message;
 use rowcall_proto::v1::{AttemptEnded, OpenSlot, RunShard};
@@ -20,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Metrics, check, compare};
+use crate::{Settings, archive, check, compare};
 
 pub(crate) type Outbox = mpsc::Sender<Message>;
 
@@ -43,6 +45,9 @@ struct Progress {
 /// What a kind of work needs to run a shard.
 pub(crate) struct Attempt<'a> {
     pub number: u64,
+    /// Its number within the job.
+    pub shard: u64,
+    pub archives: &'a Access,
     pub plan: &'a Plan,
     pub task: &'a Task,
     pub doubts: &'a [u8],
@@ -50,23 +55,30 @@ pub(crate) struct Attempt<'a> {
     pub rows_read: &'a AtomicU64,
 }
 
+impl Attempt<'_> {
+    /// For each step of a batch.
+    pub(crate) fn batch_patience(&self) -> Duration {
+        self.plan.patience(self.plan.source(), 0, self.task.stalls)
+    }
+}
+
 struct Runner {
     job: String,
     links: Vec<Link>,
     plan: Option<Plan>,
-    metrics: Metrics,
+    settings: Settings,
     outbox: Outbox,
     progress: Arc<Progress>,
 }
 
 impl Slot {
-    pub(crate) fn open(order: OpenSlot, outbox: Outbox, metrics: Metrics) -> Self {
+    pub(crate) fn open(order: OpenSlot, outbox: Outbox, settings: Settings) -> Self {
         let (orders, inbox) = mpsc::unbounded_channel();
         let abandoned = CancellationToken::new();
         let closing = abandoned.child_token();
         let progress = Arc::new(Progress::default());
         let links = order.databases.into_iter().map(|database| Link::new(database.into())).collect();
-        let mut runner = Runner { job: order.job, links, plan: None, metrics, outbox, progress: progress.clone() };
+        let mut runner = Runner { job: order.job, links, plan: None, settings, outbox, progress: progress.clone() };
         let (stop, gone) = (closing.clone(), abandoned.clone());
         let task = tokio::spawn(async move {
             stop.run_until_cancelled(runner.run_shards(inbox)).await;
@@ -119,7 +131,7 @@ impl Runner {
             join_all(self.links.iter_mut().map(Link::close_unless_at_rest)).await;
             let summary = Summary::of(&outcome);
             span.end_attempt(&summary);
-            self.metrics.attempt_ended(&summary);
+            self.settings.metrics.attempt_ended(&summary);
             tracing::debug!(job = self.job, shard, attempt, outcome = summary.outcome(), "attempt ended");
             let outcome = serde_json::to_vec(&outcome).unwrap_or_default();
             if self.outbox.send(Message::Ended(AttemptEnded { attempt, outcome })).await.is_err() {
@@ -138,6 +150,8 @@ impl Runner {
         let task = &serde_json::from_slice(&order.task).map_err(unreadable)?;
         let attempt = Attempt {
             number: order.attempt,
+            shard: order.shard,
+            archives: &self.settings.archives,
             plan,
             task,
             doubts: &order.doubts,
@@ -147,6 +161,7 @@ impl Runner {
         match &plan.purpose {
             Purpose::Compare | Purpose::Vote(_) => compare::run(&attempt, &mut self.links).await,
             Purpose::Check(rules) => Ok(check::run(&attempt, rules, &mut self.links).await),
+            Purpose::Move(moving) => archive::run(&attempt, moving, &mut self.links).await,
         }
     }
 }

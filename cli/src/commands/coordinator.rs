@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::TcpIncoming;
 
-use super::flags::duration;
+use super::flags::{ArchiveRootFlag, duration};
 use crate::remote::given_token;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::metrics::MetricsFlags;
@@ -46,10 +46,13 @@ pub struct Arguments {
     /// Delete a job this long after it ended; 0 keeps every job
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_RETENTION)]
     retention: String,
+
+    #[command(flatten)]
+    archives: ArchiveRootFlag,
 }
 
 pub async fn run(arguments: Arguments, mesh: bool, log: LogFormat) -> Result<Exit> {
-    let Arguments { listen, tls_cert, tls_key, metrics, max_jobs, retention } = arguments;
+    let Arguments { listen, tls_cert, tls_key, metrics, max_jobs, retention, archives } = arguments;
     let retention = Some(duration("--retention", &retention)?).filter(|retention| !retention.is_zero());
     let stop = signals::listen()?;
     let identity = tls_cert.zip(tls_key).map(|(certificate, key)| tls::identity(&certificate, &key)).transpose()?;
@@ -68,7 +71,7 @@ pub async fn run(arguments: Arguments, mesh: bool, log: LogFormat) -> Result<Exi
     let listener = TcpListener::bind(&addresses[..]).await.map_err(refused)?;
     let address = listener.local_addr().map_err(refused)?;
 
-    let coordinator = cluster::start_coordinator(Some(Keeping { max_jobs, retention }))?;
+    let coordinator = cluster::start_coordinator(Some(Keeping { max_jobs, retention }), archives.archive_root)?;
     let or_generated = |given: Option<_>, role| given.map_or_else(|| coordinator.generated_token(role), Ok);
     let tokens = Tokens::new(or_generated(client, Role::Client)?, or_generated(worker, Role::Worker)?)?;
     let shown = coordinator.clone();

@@ -1,5 +1,6 @@
 //! Flags that several commands take.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -7,6 +8,7 @@ use rowcall_common::spec::{JobSpec, Limits, ShardBy, TableSpec, WindowSpec};
 use rowcall_common::window::parse_duration;
 use rowcall_common::{Code, Result};
 
+use crate::cluster::ARCHIVE_ROOT_VARIABLE;
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -133,6 +135,13 @@ impl SettleFlag {
     }
 }
 
+#[derive(clap::Args)]
+pub struct ArchiveRootFlag {
+    /// The volume of file archives, within which a job may name a folder
+    #[arg(long, value_name = "DIR", env = ARCHIVE_ROOT_VARIABLE)]
+    pub archive_root: Option<PathBuf>,
+}
+
 pub fn duration(flag: &str, text: &str) -> Result<Duration> {
     parse_duration(text).map_err(|error| error.within(flag))
 }
@@ -157,7 +166,7 @@ pub fn list(flag: &str, lists: &[String]) -> Result<Vec<String>> {
     Ok(items)
 }
 
-fn unquote(item: &str) -> String {
+pub fn unquote(item: &str) -> String {
     let quoted = item.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     quoted.map_or_else(|| item.to_owned(), |name| name.replace(r#""""#, r#"""#))
 }

@@ -1,5 +1,6 @@
 //! One file for each subcommand, and the flags that they share.
 
+pub mod archive;
 pub mod check;
 pub mod compare;
 mod comparison;

@@ -1,9 +1,11 @@
 //! `rowcall worker`.
 
 use rowcall_common::{Code, Result};
+use rowcall_files::Access;
 use rowcall_proto::Role;
 use rowcall_worker::{Metrics, Settings};
 
+use super::flags::ArchiveRootFlag;
 use crate::remote::Remote;
 use crate::telemetry::logs::LogFormat;
 use crate::telemetry::metrics::MetricsFlags;
@@ -21,10 +23,13 @@ pub struct Arguments {
 
     #[command(flatten)]
     listener: MetricsFlags,
+
+    #[command(flatten)]
+    archives: ArchiveRootFlag,
 }
 
 pub async fn run(
-    Arguments { slots, name, listener }: Arguments,
+    Arguments { slots, name, listener, archives }: Arguments,
     remote: Option<&Remote>,
     log: LogFormat,
 ) -> Result<Exit> {
@@ -36,6 +41,7 @@ pub async fn run(
     let metrics = Metrics::default();
     let shown = metrics.clone();
     listener.serve(log, move || std::future::ready(Ok(shown.registry()))).await?;
-    rowcall_worker::run(connection, Settings { name, slots, metrics }, stop).await?;
+    let archives = Access { root: archives.archive_root, is_the_users_own: false };
+    rowcall_worker::run(connection, Settings { name, slots, metrics, archives }, stop).await?;
     Ok(Exit::Success)
 }

@@ -15,6 +15,7 @@ pub fn kind(difference: &Difference) -> &'static str {
         Kind::Violation => "violation",
         Kind::Inherited => "inherited",
         Kind::Introduced => "introduced",
+        Kind::Left => "left",
         Kind::Unspecified => "unknown",
     }
 }

@@ -107,6 +107,8 @@ fn encode_jsonl(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
         if difference::is_violation(difference) {
             write!(out, r#","rule":{target},"values":"#)?;
             names.values(out, &difference.values)?;
+        } else if !difference.reason.is_empty() {
+            write!(out, r#","reason":{}"#, serde_json::to_string(&difference.reason)?)?;
         } else {
             out.extend(br#","columns":"#);
             names.object(out, difference.columns.iter().map(|change| (change.column as usize, change)), json_change)?;
@@ -175,6 +177,9 @@ fn encode_csv(group: &DifferenceGroup, out: &mut Vec<u8>) -> io::Result<()> {
         }
         if difference::is_violation(difference) {
             names.values(target, &difference.values)?;
+        }
+        if !difference.reason.is_empty() {
+            write!(target, r#"{{"reason":{}}}"#, serde_json::to_string(&difference.reason)?)?;
         }
         record.clear();
         record.extend(&place);

@@ -324,18 +324,26 @@ impl<'a> Summary<'a> {
 
     /// `command` gives what to type for a verb of `rowcall job`.
     fn next_commands(&self, command: impl Fn(&str) -> String) -> String {
-        let mut fields = Vec::new();
+        let (every, mut fields) = (format!("every {}", self.kind.finding()), Vec::new());
         if self.report.state == JobState::Running {
             fields.push(("to follow it", command("wait")));
         } else if self.report.results.iter().any(may_finish_on_rerun) || self.is_cut_short() {
             fields.push(("to finish it", command("rerun")));
         }
         if self.row_differences() > 0 {
-            fields.push((
-                if self.kind == JobKind::Check { "every violation" } else { "every difference" },
-                command("diffs"),
-            ));
-            fields.extend((self.report.verdict == Verdict::Different).then(|| ("read them again", command("recheck"))));
+            fields.push((&every, command("diffs")));
+            if self.report.verdict == Verdict::Different {
+                fields.push(("read them again", command("recheck")));
+                fields.push(("to repair them", command("repair").replacen("job repair", "repair", 1)));
+            }
+        }
+        if self.report.verdict == Verdict::Planned {
+            let how = if self.kind == JobKind::Archive {
+                "the same command with --apply"
+            } else {
+                "the same command without --dry-run"
+            };
+            fields.push(("to go ahead", how.to_owned()));
         }
         if !self.unlisted.is_empty() {
             fields.push(("every table", command("report")));

@@ -20,10 +20,13 @@ pub fn derive(source: Home, target: Home) -> Result<Vec<Rule>> {
     let lacks = theirs.structure.into_iter().filter(|note| note.is_difference).map(|note| note.message);
     let fault = Some(lacks.collect::<Vec<_>>().join("; ")).filter(|fault| !fault.is_empty());
     let mut rules = vec![structure(fault)];
-    for (own, theirs) in own.columns.iter().zip(&theirs.columns) {
-        rules.extend(Fit { own, theirs, from: source.server, to: target.server, rules: Vec::new() }.rules());
-    }
+    rules.extend(for_columns([source.server, target.server], [&own.columns, &theirs.columns]));
     Ok(rules)
+}
+
+/// Each pair has the source's, then the target's.
+pub fn for_columns([from, to]: [&Server; 2], [own, theirs]: [&[Column]; 2]) -> Vec<Rule> {
+    own.iter().zip(theirs).flat_map(|(own, theirs)| Fit { own, theirs, from, to, rules: Vec::new() }.rules()).collect()
 }
 
 pub fn structure(fault: Option<String>) -> Rule {

@@ -168,7 +168,7 @@ impl<'a> SourceColumns<'a> {
         ))
     }
 
-    fn name_in_target<'s>(&'s self, column: &'s Column) -> &'s str {
+    pub fn name_in_target<'s>(&'s self, column: &'s Column) -> &'s str {
         self.renamed.iter().find(|(own, _)| own.name == column.name).map_or(&column.name, |(_, other)| other)
     }
 

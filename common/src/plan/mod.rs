@@ -6,7 +6,7 @@ mod layout;
 mod preview;
 mod sharding;
 pub mod structure;
-pub(crate) mod types;
+pub mod types;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,6 +18,7 @@ pub use layout::{Layout, Pairing, SourceColumns, require_column};
 pub use preview::{Preview, TablePreview};
 pub use sharding::Sharding;
 
+use crate::archive::MovePlan;
 use crate::check::CheckPlan;
 use crate::merge::{Judge, Panel};
 use crate::schema::{Column, DigestOffer, Index, Order, Server, Table};
@@ -82,6 +83,7 @@ pub enum Purpose {
     /// With the labels of all configured nodes, whether or not they can vote.
     Vote(Vec<String>),
     Check(CheckPlan),
+    Move(MovePlan),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -381,13 +383,4 @@ fn zone_for(clock: &Clock, members: &[Member]) -> Result<String> {
 pub fn unknown_zone(source: &Server) -> crate::Error {
     Code::Invalid
         .error(format!("the source's time zone, {}, is not a known one; name it with --time-zone", source.time_zone))
-}
-
-impl Kind {
-    fn is_zoned(&self) -> bool {
-        match self {
-            Self::Array(element) => element.is_zoned(),
-            kind => *kind == Self::TimestampTz,
-        }
-    }
 }

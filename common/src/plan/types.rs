@@ -3,10 +3,10 @@
 use crate::schema::Column;
 use crate::value::Kind;
 
-pub(crate) const UNLIMITED: u64 = u64::MAX;
+pub const UNLIMITED: u64 = u64::MAX;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Capacity {
+pub enum Capacity {
     Integer {
         bits: u32,
         signed: bool,
@@ -27,7 +27,7 @@ pub(crate) enum Capacity {
     Named(String),
 }
 
-pub(crate) struct Type<'a> {
+pub struct Type<'a> {
     kind: &'a Kind,
     pub capacity: Capacity,
     in_mysql: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Type<'a> {
 }
 
 impl<'a> Type<'a> {
-    pub(crate) fn of(column: &'a Column, in_mysql: bool) -> Self {
+    pub fn of(column: &'a Column, in_mysql: bool) -> Self {
         let declared = column.declared_type.as_str();
         let name = declared.split(['(', ' ']).next().unwrap_or_default();
         let sizes = declared.split(['(', ')']).nth(1).unwrap_or_default();
@@ -75,7 +75,7 @@ impl<'a> Type<'a> {
     }
 
     /// The same type, or the other engine's word for it.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         let across_engines = self.in_mysql != other.in_mysql;
         match (&self.capacity, &other.capacity) {
             _ if across_engines && self.is_flag && other.is_flag => true,
@@ -88,7 +88,7 @@ impl<'a> Type<'a> {
     }
 
     /// Whether `source` is known to hold values that this type does not.
-    pub(crate) fn is_narrower_than(&self, source: &Self) -> bool {
+    pub fn is_narrower_than(&self, source: &Self) -> bool {
         use Capacity::{Decimal, Float, Fraction, Integer, Large, Sized};
         let magnitude = |bits: u32, signed: bool| bits - u32::from(signed);
         match (&self.capacity, &source.capacity) {

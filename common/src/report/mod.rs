@@ -1,5 +1,6 @@
 //! What a job found. The JSON form of [`Report`] is what `--format json` prints.
 
+mod moves;
 mod results;
 mod rule;
 mod vote;
@@ -83,6 +84,14 @@ pub enum Verdict {
     /// The keys that differed no longer do. Nothing else was read.
     Rechecked,
     Pass,
+    /// Without `--apply`: nothing stands in the way, and nothing was written.
+    Planned,
+    /// Every matching row is in the destination, and still in the source.
+    Copied,
+    Restored,
+    Moved,
+    /// Some rows were not moved, each for a listed reason.
+    Left,
     Different,
     Fail,
     Incomplete,
@@ -103,7 +112,8 @@ impl Verdict {
     pub fn grade(self) -> Grade {
         match self {
             Self::Equal | Self::CountsEqual | Self::Rechecked | Self::Pass => Grade::Good,
-            Self::Different | Self::Fail => Grade::Bad,
+            Self::Planned | Self::Copied | Self::Restored | Self::Moved => Grade::Good,
+            Self::Different | Self::Fail | Self::Left => Grade::Bad,
             Self::Incomplete | Self::Error => Grade::Unchecked,
         }
     }
@@ -171,7 +181,7 @@ pub struct Counts {
     pub tolerated: u64,
     /// Keys that never held still, of which it is not known whether they differ.
     pub unsettled: u64,
-    /// What is listed though it is no difference between two sides: keys with no majority, or violations.
+    /// What is listed though it is no difference between two sides: keys with no majority, violations, or rows left.
     #[serde(skip_serializing_if = "is_zero")]
     pub flagged: u64,
 }

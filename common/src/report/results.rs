@@ -6,6 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::TableResult;
+use super::moves::MoveResult;
 use super::rule::RuleResult;
 use super::vote::VoteResult;
 
@@ -16,6 +17,8 @@ pub enum JobKind {
     Compare,
     Vote,
     Check,
+    Archive,
+    Restore,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -49,6 +52,9 @@ impl Serialize for Results {
             JobKind::Vote => map.serialize_entry("results", &Vec::from_iter(self.by_table().map(VoteResult::of)))?,
             JobKind::Check => {
                 map.serialize_entry("results", &Vec::from_iter(self.iter().filter_map(RuleResult::of)))?
+            }
+            JobKind::Archive | JobKind::Restore => {
+                map.serialize_entry("results", &Vec::from_iter(self.iter().map(MoveResult::of)))?
             }
         }
         map.end()

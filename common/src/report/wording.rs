@@ -10,18 +10,28 @@ use crate::spec::NO_MAJORITY;
 use crate::text::{count, number, word};
 
 impl JobKind {
+    /// Whether it holds sides against each other, so that a key can be read again or repaired.
+    pub fn compares(self) -> bool {
+        matches!(self, Self::Compare | Self::Vote)
+    }
+
     /// What a table has one result for.
     pub fn lane(self) -> &'static str {
         match self {
             Self::Compare => "target",
             Self::Vote => "node",
             Self::Check => "rule",
+            Self::Archive | Self::Restore => "destination",
         }
     }
 
     /// Names one result.
     pub fn place(self, table: &str, lane: &str) -> String {
-        if self == Self::Check { format!("{table}: {lane}") } else { format!("{table} in {lane}") }
+        match self {
+            Self::Compare | Self::Vote => format!("{table} in {lane}"),
+            Self::Check => format!("{table}: {lane}"),
+            Self::Archive | Self::Restore => format!("{table} to {lane}"),
+        }
     }
 
     /// What `job diffs` lists.
@@ -29,6 +39,7 @@ impl JobKind {
         match self {
             Self::Compare | Self::Vote => "difference",
             Self::Check => "violation",
+            Self::Archive | Self::Restore => "left row",
         }
     }
 
@@ -38,6 +49,7 @@ impl JobKind {
             Self::Compare => vec![("source rows", counts.source_rows), ("target rows", counts.target_rows)],
             Self::Vote => vec![("rows", counts.target_rows)],
             Self::Check => vec![("rows", counts.source_rows)],
+            Self::Archive | Self::Restore => vec![("matching", counts.source_rows), ("moved", counts.matched)],
         }
     }
 
@@ -48,6 +60,7 @@ impl JobKind {
             Self::Compare => differences,
             Self::Vote => [differences, vec![("split", counts.flagged)]].concat(),
             Self::Check => vec![("violations", counts.flagged)],
+            Self::Archive | Self::Restore => vec![("left", counts.flagged)],
         }
     }
 
@@ -88,7 +101,7 @@ impl JobKind {
         let found = result.counts.differences() + result.structural_differences() > 0;
         match self {
             Self::Compare => found || result.verdict == Verdict::Different,
-            Self::Vote => found || result.outvoted,
+            Self::Vote | Self::Archive | Self::Restore => found || result.outvoted,
             Self::Check => found && result.verdict != Verdict::Pass,
         }
     }
@@ -126,12 +139,13 @@ impl Report {
         let mut parts = Vec::new();
         if self.state != JobState::Finished {
             parts.push(format!("{} with {}", word(self.state), self.shards.text()));
-        } else if self.verdict.grade() == Grade::Unchecked && kind != JobKind::Check {
+        } else if self.verdict.grade() == Grade::Unchecked && kind.compares() {
             let unchecked = self.tables_where(|result| result.verdict.grade() == Grade::Unchecked);
             parts.push(format!("{} not fully checked", share(unchecked)));
         }
         match self.verdict {
             _ if kind == JobKind::Check => parts.push(self.rules_headline()),
+            _ if !kind.compares() => parts.push(self.moves_headline()),
             Verdict::Equal | Verdict::CountsEqual => {
                 parts.push(format!("{} in {}", count(self.rows(), "row"), count(all, "table")));
             }
@@ -150,11 +164,34 @@ impl Report {
         parts.extend((!outliers.is_empty()).then(|| format!("outvoted: {}", Vec::from_iter(outliers).join(", "))));
         let scope = match self.scope {
             Scope::Full => "",
+            Scope::Filtered if kind == JobKind::Archive => "",
             Scope::Counts => "; only row counts were compared, not the rows",
             Scope::Filtered => ", within the filter",
             Scope::Recheck => "; only the keys that had differed were read",
         };
         parts.join("; ") + scope
+    }
+
+    fn moves_headline(&self) -> String {
+        let mut total = Counts::default();
+        self.results.iter().for_each(|result| total += result.counts);
+        let (tables, left) = (count(self.tables_where(|_| true), "table"), number(total.flagged));
+        let unfinished = self.tables_where(|result| result.verdict == Verdict::Incomplete);
+        match self.verdict {
+            Verdict::Planned => {
+                format!(
+                    "{} would go from {tables}, and {left} would stay; nothing was written",
+                    count(total.source_rows - total.flagged, "row")
+                )
+            }
+            _ if unfinished > 0 => format!(
+                "{} of {tables} refused or unfinished, after {}",
+                number(unfinished),
+                count(total.matched, "row")
+            ),
+            Verdict::Left => format!("{} of {tables} arrived, and {left} did not", count(total.matched, "row")),
+            _ => format!("{} of {tables}", count(total.matched, "row")),
+        }
     }
 
     fn rules_headline(&self) -> String {

@@ -45,6 +45,14 @@ impl Kind {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
     }
 
+    pub fn is_zoned(&self) -> bool {
+        *self.element() == Self::TimestampTz
+    }
+
+    pub fn is_plain_time(&self) -> bool {
+        matches!(self.element(), Self::Date | Self::Timestamp)
+    }
+
     pub fn is_number(&self) -> bool {
         matches!(self, Self::Bool | Self::Int | Self::Decimal | Self::Float)
     }

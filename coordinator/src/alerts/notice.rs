@@ -14,7 +14,7 @@ const LONGEST_LINE: usize = 300;
 /// field that is added later.
 const VALUE_FREE: &str = "job state verdict scope label time_zone from to started finished read_from read_until code \
                           sqlstate schema table target key column kind ignored tolerated schemas_not_compared \
-                          target_only_tables node outliers unread rule severity type";
+                          target_only_tables node outliers unread destination rule severity type";
 
 /// Made when the run ends, since a rerun changes the report.
 #[derive(Serialize, Deserialize)]

@@ -66,6 +66,11 @@ impl Dispatcher {
                     )?;
                 }
             }
+            Message::Moved(moved) => {
+                if let Some((result, _)) = self.live_unit(worker, moved.attempt, moved.side)? {
+                    self.store.add_moved(result, moved.rows)?;
+                }
+            }
             Message::Ended(ended) => self.attempt_ended(worker, &ended)?,
             Message::SlotClosed(slot) => self.scheduler.slot_closed(worker, slot),
             Message::Draining(_) => self.scheduler.drain(worker),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rowcall_common::archive::MoveSpec;
 use rowcall_common::check::{CheckSpec, rule_text};
 use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::report::{JobKind, JobState, Verdict};
@@ -85,6 +86,15 @@ impl Dispatcher {
         spec.vote().and_then(|vote| vote.judge.as_ref()).map(|judge| self.config.judge(judge)).transpose()?;
         if let Work::Check(CheckSpec { rules, rules_file: Some(path), .. }) = &mut spec.work {
             *rules = Some(rule_text(path, std::fs::read_to_string(&path))?);
+        }
+        if let Work::Archive(MoveSpec { folder: Some(folder), .. }) = &mut spec.work
+            && spec.named.is_some()
+            && self.archives.is_the_users_own
+            && self.archives.root.is_none()
+        {
+            let whole =
+                std::path::absolute(self.config.folder().join(&folder)).map_err(|error| Code::Invalid.error(error))?;
+            *folder = whole.to_string_lossy().into_owned();
         }
         demand(spec).map(drop)
     }
@@ -221,8 +231,13 @@ impl Dispatcher {
     pub(super) fn start_planning(&mut self, key: JobKey) {
         let Some(run) = self.runs.get(&key) else { return };
         let handle = self.handle.clone();
-        let planning =
-            self.runtime.spawn(planner::plan(handle.clone(), key, run.spec.clone(), run.stop_planning.clone()));
+        let planning = self.runtime.spawn(planner::plan(
+            handle.clone(),
+            key,
+            run.spec.clone(),
+            self.archives.clone(),
+            run.stop_planning.clone(),
+        ));
         self.runtime.spawn(async move {
             let planned =
                 planning.await.unwrap_or_else(|_| Err(Code::Internal.error("the planner panicked; see the log")));
@@ -264,6 +279,12 @@ impl Dispatcher {
         run.progress.shards.total += 1;
         let number = run.last_shard_number;
         self.store.insert_shard(plan, number, shard)
+    }
+
+    /// Its shards then run one at a time, in their order.
+    pub(crate) fn take_turns(&mut self, job: JobKey) -> Result<()> {
+        self.scheduler.limit_to_one_slot(job);
+        Ok(())
     }
 
     pub(crate) fn queue_work(&mut self, job: JobKey, work: scheduler::Work) {
@@ -345,5 +366,7 @@ pub(super) fn title(spec: &JobSpec) -> String {
         JobKind::Compare => format!("{tables}: {} against {}", labels[0], labels[1..].join(", ")),
         JobKind::Vote => format!("{tables}: vote of {}", labels.join(", ")),
         JobKind::Check => format!("{tables}: check of {}", labels[0]),
+        JobKind::Archive => format!("{tables}: archive from {}", labels[0]),
+        JobKind::Restore => format!("{tables}: restore to {}", labels[0]),
     }
 }

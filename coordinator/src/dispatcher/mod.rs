@@ -10,11 +10,13 @@ mod strategy;
 mod telemetry;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jobs::Run;
 use rowcall_common::{Code, Error, Result};
+use rowcall_files::Access;
 use rowcall_proto::v1::coordinator_message::Message as Order;
 use telemetry::Telemetry;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -48,6 +50,7 @@ pub(crate) struct Dispatcher {
     seal: Seal,
     config: ConfigFile,
     standalone: bool,
+    pub archives: Access,
     max_jobs: usize,
     handle: Handle,
     runtime: tokio::runtime::Handle,
@@ -117,6 +120,7 @@ impl Dispatcher {
         seal: Seal,
         config: ConfigFile,
         standalone: bool,
+        archive_root: Option<PathBuf>,
         max_jobs: usize,
     ) -> Result<Handle> {
         let (calls, inbox) = mpsc::channel(QUEUED_CALLS);
@@ -128,6 +132,7 @@ impl Dispatcher {
             seal,
             config,
             standalone,
+            archives: Access { root: archive_root, is_the_users_own: !standalone },
             max_jobs,
             handle: handle.clone(),
             runtime: tokio::runtime::Handle::current(),

@@ -70,7 +70,7 @@ impl Dispatcher {
     ) -> Result<String> {
         let run = self.run(key)?;
         let label =
-            |side: &Side| Some(run.spec.databases.get(*side).filter(|_| run.spec.check().is_none())?.label.as_str());
+            |side: &Side| Some(run.spec.databases.get(*side).filter(|_| run.spec.kind().compares())?.label.as_str());
         let attributes = vec![
             KeyValue::new("rowcall.job", run.id.clone()),
             KeyValue::new("rowcall.run", run.number),

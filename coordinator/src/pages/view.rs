@@ -140,7 +140,7 @@ impl View {
 
     /// Whether every table has the same lanes, which can then be a grid's columns.
     pub fn is_a_grid(&self) -> bool {
-        self.kind != JobKind::Check
+        self.kind.compares()
     }
 
     pub fn glossary(&self) -> &'static str {
@@ -149,6 +149,7 @@ impl View {
             JobKind::Vote => {
                 "Missing: the majority has the key. Extra: the majority lacks it. Split: no version has a majority."
             }
+            JobKind::Archive | JobKind::Restore => "Left: the row did not arrive, for the reason given.",
             JobKind::Check => {
                 "Only a BLOCK rule fails the check. Inherited: the row breaks the rule in the baseline too."
             }
@@ -188,6 +189,9 @@ impl Outcome {
         let counts = result.counts;
         let rows = match (result.read_from, counts.source_rows, counts.target_rows) {
             (None, 0, _) => "no row read".into(),
+            (_, matching, _) if matches!(kind, JobKind::Archive | JobKind::Restore) => {
+                format!("{} of {}", number(counts.matched), count(matching, "row"))
+            }
             _ if kind != JobKind::Compare => count(kind.rows(counts)[0].1, "row"),
             (_, source, target) if source == target => count(source, "row"),
             (_, source, target) => format!("{}, {} in the target", count(source, "row"), number(target)),
@@ -243,7 +247,10 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
     }
     sentences.push(match report.verdict {
         Verdict::Pass | Verdict::Fail | Verdict::Error => format!("{}.", report.headline()),
-        Verdict::Incomplete if report.results.kind == JobKind::Check => {
+        Verdict::Planned | Verdict::Copied | Verdict::Restored | Verdict::Moved | Verdict::Left => {
+            format!("{}.", report.headline())
+        }
+        Verdict::Incomplete if !report.results.kind.compares() => {
             format!("This is not a pass: {}.", report.headline())
         }
         Verdict::Equal => "Every row was read, and is equal.".into(),
@@ -254,10 +261,11 @@ fn meaning(report: &Report, tables: u64, differing: u64, incomplete: u64) -> Str
         Verdict::Incomplete if incomplete == 0 => "This is not a pass.".into(),
         Verdict::Incomplete => format!("This is not a pass: {} not fully checked.", share(incomplete)),
     });
-    if report.verdict == Verdict::Incomplete && differing > 0 && report.results.kind != JobKind::Check {
+    if report.verdict == Verdict::Incomplete && differing > 0 && report.results.kind.compares() {
         sentences.push(format!("What was read differs in {}.", share(differing)));
     }
     match report.scope {
+        _ if !report.results.kind.compares() => {}
         Scope::Full => {}
         Scope::Counts => sentences.push("Only row counts were compared, not the rows.".into()),
         Scope::Recheck => sentences.push("Only the keys that had differed were read.".into()),

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowcall_common::plan::Plan;
+use rowcall_common::archive::MovePlan;
+use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
 use rowcall_common::shard::{Border, Range, Shard};
@@ -263,9 +264,27 @@ impl Planner {
     }
 }
 
+/// The borders of a restore are the places of parts. `parts` has the rows of each.
+fn between_parts(parts: &[u64], position: &Position, shard_rows: u64) -> Result<Vec<(Border, u64)>> {
+    let first = position.border.as_ref().map_or(Ok(0), Border::integer)?;
+    let (mut borders, mut rows) = (Vec::new(), 0);
+    for (place, more) in (0..).zip(parts).skip(first as usize) {
+        if rows >= shard_rows {
+            borders.push((Border::of_integer(place), std::mem::take(&mut rows)));
+        }
+        rows += more;
+    }
+    Ok(borders)
+}
+
 /// The next borders, each with the rows before it, and whether there are no more.
 async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result<(Vec<(Border, u64)>, bool)> {
     let own = plan.source();
+    if let Purpose::Move(MovePlan { routes, .. }) = &plan.purpose
+        && let Some((_, parts)) = &routes[0].shelf
+    {
+        return Ok((between_parts(parts, &position, plan.shard_rows(u64::MAX))?, true));
+    }
     if own.shard_columns.is_empty() {
         return Ok((Vec::new(), true));
     }

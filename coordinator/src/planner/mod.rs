@@ -7,6 +7,7 @@ mod borders;
 mod check;
 mod election;
 mod judge;
+mod moving;
 mod pairing;
 mod preview;
 mod probe;
@@ -19,11 +20,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
+use jiff::Timestamp;
 pub(crate) use preview::preview;
 use probe::Probe;
 use rowcall_common::schema::{Table, TableName};
 use rowcall_common::spec::{FailOn, JobSpec, SOURCE, Side, Work};
 use rowcall_common::{Code, Result};
+use rowcall_files::Access;
 use tokio_util::sync::CancellationToken;
 
 use crate::dispatcher::Handle;
@@ -38,15 +41,23 @@ struct Planner {
     spec: Arc<JobSpec>,
     /// By side.
     probes: Vec<Probe>,
+    archives: Access,
+    started: Timestamp,
 }
 
 /// What each side's catalog says of one table. `None` where a side has no such table.
 type Sighting = BTreeMap<Side, Result<Option<Table>>>;
 
 /// Returns once its connections are closed. An error is the whole job's; a table's own is stored with it.
-pub(crate) async fn plan(dispatcher: Handle, job: JobKey, spec: Arc<JobSpec>, stop: CancellationToken) -> Result<()> {
+pub(crate) async fn plan(
+    dispatcher: Handle,
+    job: JobKey,
+    spec: Arc<JobSpec>,
+    archives: Access,
+    stop: CancellationToken,
+) -> Result<()> {
     let probes = spec.databases.iter().map(|database| Probe::new(database, &spec)).collect::<Result<_>>()?;
-    let mut planner = Planner { dispatcher, job, spec, probes };
+    let mut planner = Planner { dispatcher, job, spec, probes, archives, started: Timestamp::now() };
     let planned = stop.run_until_cancelled(planner.plan()).await;
     join_all(planner.probes.iter_mut().map(Probe::close)).await;
     planned.unwrap_or(Ok(()))
@@ -54,23 +65,24 @@ pub(crate) async fn plan(dispatcher: Handle, job: JobKey, spec: Arc<JobSpec>, st
 
 impl Planner {
     async fn plan(&mut self) -> Result<()> {
-        let (job, is_vote) = (self.job, self.spec.vote().is_some());
+        let (job, is_joint) = (self.job, matches!(self.spec.work, Work::Vote(_) | Work::Archive(_)));
         let (stored, pending) = self
             .dispatcher
             .call(move |dispatcher| {
-                Ok((dispatcher.store.job(job)?.survey, unfinished(&dispatcher.store, job, is_vote)?))
+                Ok((dispatcher.store.job(job)?.survey, unfinished(&dispatcher.store, job, is_joint)?))
             })
             .await?;
         if stored.is_some() && pending.is_empty() {
             return Ok(());
         }
-        let is_needed = |side: Side| stored.is_none() || is_read(&self.spec, side, &pending);
+        let is_needed =
+            |side: Side| stored.is_none() || self.spec.moving().is_some() || is_read(&self.spec, side, &pending);
         probe::log_in(
             self.probes.iter_mut().enumerate().filter(|(side, _)| is_needed(*side)).map(|(_, probe)| probe).collect(),
         )
         .await;
 
-        let survey = survey::settle(&self.spec, stored, &mut self.probes).await?;
+        let survey = survey::settle(&self.spec, stored, &mut self.probes, &self.archives).await?;
         let (saved, spec) = (survey.clone(), self.spec.clone());
         let pending = self
             .dispatcher
@@ -78,7 +90,7 @@ impl Planner {
                 dispatcher
                     .store
                     .save_survey(job, &saved, &spec)
-                    .and_then(|()| unfinished(&dispatcher.store, job, is_vote))
+                    .and_then(|()| unfinished(&dispatcher.store, job, is_joint))
             })
             .await?;
 
@@ -96,6 +108,7 @@ impl Planner {
                     Work::Compare => self.plan_table(&survey, results, sighting).await?,
                     Work::Vote(_) => self.plan_vote(&survey, results, sighting).await?,
                     Work::Check(_) => self.plan_check(&survey, results, sighting).await?,
+                    Work::Archive(_) | Work::Restore(_) => self.plan_moves(&survey, results).await?,
                 }
             }
         }
@@ -107,6 +120,7 @@ impl Planner {
 fn is_read(spec: &JobSpec, side: Side, results: &[ResultRow]) -> bool {
     match spec.check() {
         Some(check) => side == SOURCE || check.baseline() == Some(side),
+        None if spec.moving().is_some() => side == SOURCE,
         None => side == SOURCE || results.iter().any(|result| result.side == side),
     }
 }

@@ -3,31 +3,41 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use rowcall_common::Result;
 use rowcall_common::plan::{Member, Plan, Preview, Sharding, TablePreview, structure};
 use rowcall_common::schema::TableName;
 use rowcall_common::spec::{FailOn, JobSpec, Method, SOURCE, Side, Work};
 use rowcall_db::{Condition, Query, Reading, within};
+use rowcall_files::Access;
 
 use super::check::{self, Arrangement};
 use super::pairing::{self, members};
 use super::probe::{self, Probe};
-use super::{Sighting, TABLES_DESCRIBED_AT_ONCE, describe, election, survey};
+use super::{Sighting, TABLES_DESCRIBED_AT_ONCE, describe, election, moving, survey};
 use crate::store::{ResultRow, Survey};
 
-pub(crate) async fn preview(mut spec: JobSpec) -> Result<Preview> {
+pub(crate) async fn preview(mut spec: JobSpec, archives: &Access) -> Result<Preview> {
     // A sequence that only a scan could check would seem a fault here, though the run will scan for it.
     let needs_sequences = spec.fail_on.extract_if(.., |finding| *finding == FailOn::Sequences).count() > 0;
+    if let Work::Archive(moving) | Work::Restore(moving) = &mut spec.work {
+        moving.apply = false;
+    }
     let mut probes: Vec<_> =
         spec.databases.iter().map(|database| Probe::new(database, &spec)).collect::<Result<_>>()?;
-    let preview = preview_tables(&spec, &mut probes, needs_sequences).await;
+    let preview = preview_tables(&spec, &mut probes, archives, needs_sequences).await;
     join_all(probes.iter_mut().map(Probe::close)).await;
     preview
 }
 
-async fn preview_tables(spec: &JobSpec, probes: &mut [Probe], needs_sequences: bool) -> Result<Preview> {
+async fn preview_tables(
+    spec: &JobSpec,
+    probes: &mut [Probe],
+    archives: &Access,
+    needs_sequences: bool,
+) -> Result<Preview> {
     probe::log_in(probes.iter_mut().collect()).await;
-    let survey = survey::settle(spec, None, probes).await?;
+    let survey = survey::settle(spec, None, probes, archives).await?;
     let result = |(position, side)| ResultRow { position, side, ..ResultRow::default() };
     let results: Vec<_> = survey.lanes(spec).into_iter().map(result).collect();
     let by_table: Vec<_> = results.chunk_by(|a, b| a.position == b.position).collect();
@@ -40,6 +50,7 @@ async fn preview_tables(spec: &JobSpec, probes: &mut [Probe], needs_sequences: b
                 Work::Compare => preview_table(&spec, probes, &survey, results, sighting, needs_sequences).await,
                 Work::Vote(_) => preview_vote(&spec, probes, &survey, results, sighting).await?,
                 Work::Check(_) => preview_check(&spec, probes, &survey, results, sighting).await,
+                Work::Archive(_) | Work::Restore(_) => preview_moves(&spec, probes, &survey, results, archives).await,
             });
         }
     }
@@ -151,6 +162,25 @@ async fn preview_check(
     previews.into_values().collect()
 }
 
+/// One for each table.
+async fn preview_moves(
+    spec: &JobSpec,
+    probes: &mut [Probe],
+    survey: &Survey,
+    results: &[ResultRow],
+    archives: &Access,
+) -> Vec<TablePreview> {
+    let mut previews = Vec::new();
+    for results in moving::together(spec, results) {
+        let planned = moving::plan(spec, probes, survey, results, archives, Timestamp::now()).await;
+        previews.extend(results.iter().map(|result| blank(spec, survey, result)).map(|preview| match &planned {
+            Ok((plan, _)) => of_plan(preview, plan),
+            Err(error) => TablePreview { error: Some(error.clone()), ..preview },
+        }));
+    }
+    previews
+}
+
 fn of_plan(preview: TablePreview, plan: &Plan) -> TablePreview {
     TablePreview {
         key: plan.layout.key().to_vec(),
@@ -163,7 +193,7 @@ fn of_plan(preview: TablePreview, plan: &Plan) -> TablePreview {
 }
 
 fn blank(spec: &JobSpec, survey: &Survey, result: &ResultRow) -> TablePreview {
-    let TableName { schema, name: table } = survey.tables[result.position].source.clone();
+    let TableName { schema, name: table } = survey.table(result.position, result.side).clone();
     TablePreview { schema, table, target: survey.label(spec, result.side).to_owned(), ..TablePreview::default() }
 }
 

@@ -12,6 +12,20 @@ use rowcall_common::{Code, Error, Result};
 use rowcall_db::address::Address;
 use rowcall_db::{Link, Reading, Session, within};
 
+/// Puts a question to a probe's session, bounded in time. As an async closure it could not be proven `Send`.
+macro_rules! ask {
+    ($probe:expr, |$session:ident| $question:expr) => {{
+        $probe.facts()?;
+        let answer = rowcall_db::within($probe.patience, async {
+            let $session = $probe.session().await?.as_mut();
+            $question
+        })
+        .await;
+        $probe.checked(answer).await
+    }};
+}
+pub(super) use ask;
+
 pub(super) struct Probe {
     link: Link,
     pub address: Address,
@@ -117,32 +131,32 @@ impl Probe {
         if names.is_empty() {
             return Ok(Vec::new());
         }
-        let described = within(self.patience, async { self.session().await?.describe(names).await }).await;
-        self.checked(described).await
+        ask!(self, |session| session.describe(names).await)
     }
 
     pub(super) async fn describe_query(&mut self, sql: &str) -> Result<Table> {
-        self.facts()?;
-        let described = within(self.patience, async { self.session().await?.describe_query(sql).await }).await;
-        self.checked(described).await
+        ask!(self, |session| session.describe_query(sql).await)
     }
 
     pub(super) async fn index_states(&mut self, table: &TableName) -> Result<Vec<IndexState>> {
-        let read = within(self.patience, async { self.session().await?.index_states(table).await }).await;
-        self.checked(read).await
+        ask!(self, |session| session.index_states(table).await)
     }
 
     /// `place` names the filter in an error.
     pub(super) async fn check_filter(&mut self, table: &Table, filter: &str, place: &str) -> Result<()> {
         let reading = Reading { table, time_zone: "UTC", patience: self.patience };
-        let checked = within(self.patience, async {
-            let session = self.session().await?;
+        ask!(self, |session| {
             session.begin(reading).await?;
             session.check_filter(table, filter).await.map_err(|error| error.within(place))?;
             session.end().await
         })
-        .await;
-        self.checked(checked).await
+    }
+
+    /// Lists the tables again, after some were made.
+    pub(super) async fn refresh(&mut self) -> Result<()> {
+        let read = within(self.patience, read_facts(&mut self.link)).await;
+        self.facts = Ok(Arc::new(self.checked(read).await?));
+        Ok(())
     }
 
     pub(super) async fn read_sequences(&mut self, tables: &[&Table], may_scan: bool) {

@@ -9,17 +9,31 @@ use rowcall_common::spec::{JobSpec, SOURCE, Side};
 use rowcall_common::window::{Window, time_zone};
 use rowcall_common::{Code, Result, names};
 
+use rowcall_files::Access;
+
 use super::probe::{Facts, Probe};
 use super::selection;
 use crate::store::{Survey, TablePair};
 
 /// The survey of this run, from that of the last one if there was one.
-pub(super) async fn settle(spec: &JobSpec, stored: Option<Survey>, probes: &mut [Probe]) -> Result<Survey> {
+pub(super) async fn settle(
+    spec: &JobSpec,
+    stored: Option<Survey>,
+    probes: &mut [Probe],
+    archives: &Access,
+) -> Result<Survey> {
     if let Some(check) = spec.check() {
         probes[SOURCE].facts()?;
         return match stored {
             Some(survey) => Ok(survey),
             None => super::check::survey(spec, check, probes).await,
+        };
+    }
+    if spec.moving().is_some() {
+        probes.iter().try_for_each(|probe| probe.facts().map(drop))?;
+        return match stored {
+            Some(survey) => Ok(survey),
+            None => super::moving::survey(spec, probes, archives).await,
         };
     }
     if spec.vote().is_none() {
@@ -111,19 +125,26 @@ pub(super) fn find_schema<'a>(facts: &'a Facts, wanted: &str) -> Result<Option<&
     Ok(place.and_then(|place| facts.by_schema.keys().nth(place)))
 }
 
-/// The schema in which a target keeps a table. One that its URL names stands for the source's default schema.
+/// The schema in which a target should keep a table. One that its URL names stands for the source's default schema.
+pub(super) fn wanted_schema<'a>(
+    survey: &Survey,
+    pair: &'a TablePair,
+    target: &Probe,
+    facts: &'a Facts,
+) -> Option<&'a String> {
+    let is_default =
+        !pair.schema_is_named && target.address.schema.is_some() && pair.target_schema == survey.source_schema;
+    pair.target_schema.as_ref().filter(|_| !is_default).or(facts.server.default_schema.as_ref())
+}
+
+/// As the catalog spells it, if it holds any table.
 fn target_schema<'a>(
     survey: &Survey,
     pair: &TablePair,
     target: &Probe,
     facts: &'a Facts,
 ) -> Result<Option<&'a String>> {
-    let is_default =
-        !pair.schema_is_named && target.address.schema.is_some() && pair.target_schema == survey.source_schema;
-    match pair.target_schema.as_ref().filter(|_| !is_default).or(facts.server.default_schema.as_ref()) {
-        Some(schema) => find_schema(facts, schema),
-        None => Ok(None),
-    }
+    wanted_schema(survey, pair, target, facts).map_or(Ok(None), |schema| find_schema(facts, schema))
 }
 
 /// `None` if the side has no such table.
@@ -139,12 +160,12 @@ pub(super) fn table_on(
     } else if side == SOURCE && spec.vote().is_none() {
         Ok(Some(survey.tables[position].source.clone()))
     } else {
-        target_table(survey, position, probe)
+        target_table(survey, &survey.tables[position], probe)
     }
 }
 
-pub(super) fn target_table(survey: &Survey, position: usize, target: &Probe) -> Result<Option<TableName>> {
-    let (pair, facts) = (&survey.tables[position], target.facts()?);
+pub(super) fn target_table(survey: &Survey, pair: &TablePair, target: &Probe) -> Result<Option<TableName>> {
+    let facts = target.facts()?;
     let Some(schema) = target_schema(survey, pair, target, &facts)? else { return Ok(None) };
     let tables = &facts.by_schema[schema];
     let Some(place) = names::find("table", &pair.target_name, tables.iter().map(String::as_str))? else {
@@ -162,7 +183,7 @@ fn note_target_only_tables(survey: &mut Survey, spec: &JobSpec, probes: &[Probe]
     for (side, target) in probes.iter().enumerate().skip(1).filter(|_| spec.tables.is_empty()) {
         let Ok(facts) = target.facts() else { continue };
         let compared: HashSet<_> =
-            (0..survey.tables.len()).filter_map(|position| target_table(survey, position, target).ok()?).collect();
+            survey.tables.iter().filter_map(|pair| target_table(survey, pair, target).ok()?).collect();
         let schema = default_schema(&facts).ok().flatten();
         let mut schemas = Vec::from_iter(schema.as_ref());
         let mut excluded = HashSet::new();

@@ -19,7 +19,7 @@ use futures::future::join_all;
 use futures::stream::BoxStream;
 use outcome::Outcome;
 use rowcall_common::plan::Plan;
-use rowcall_common::report::{Counts, JobKind, JobState, Scope, Verdict};
+use rowcall_common::report::{Counts, JobState, Scope, Verdict};
 use rowcall_common::schema::TableName;
 use rowcall_common::spec::{JobSpec, NO_MAJORITY, Side};
 use rowcall_common::{Code, Result};
@@ -76,7 +76,7 @@ async fn start(
     if report.state == JobState::Running {
         return Err(Code::Conflict.error(format!("job {id} is still running; wait for it or cancel it")));
     }
-    if !matches!(report.results.kind, JobKind::Compare | JobKind::Vote) {
+    if !report.results.kind.compares() {
         return Err(
             Code::Invalid.error(format!("job {id} is not a comparison or a vote, so it has no right version to write"))
         );

@@ -146,6 +146,10 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn limit_to_one_slot(&mut self, key: JobKey) {
+        self.jobs.entry(key).and_modify(|job| job.demand.most_slots = 1);
+    }
+
     /// The planner has closed its connections.
     pub(crate) fn planning_ended(&mut self, key: JobKey) {
         if let Some(job) = self.jobs.get_mut(&key).filter(|job| job.planning == Planning::Running) {

@@ -35,7 +35,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub(crate) use survey::{Survey, SurveyedRule, TablePair};
+pub(crate) use survey::{Survey, SurveyedMove, SurveyedRule, TablePair};
 pub(crate) use units::{Reading, SHARD_EVENTS_AT_ONCE, ShardState, Totals, UnitEnd};
 
 pub(crate) type JobKey = i64;
@@ -44,7 +44,12 @@ pub(crate) type ShardKey = i64;
 pub(crate) type ResultKey = i64;
 
 /// The schema's version is the number of these that a store has had. A released one never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("1.sql")), M::up(include_str!("2.sql")), M::up(include_str!("3.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("1.sql")),
+    M::up(include_str!("2.sql")),
+    M::up(include_str!("3.sql")),
+    M::up(include_str!("4.sql")),
+];
 
 pub(crate) struct Store {
     connection: Connection,

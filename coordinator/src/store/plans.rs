@@ -22,6 +22,7 @@ pub(crate) struct ResultRow {
     pub error: Option<Error>,
     /// Nothing is left to read: done shards tile the whole range, or the target has no such table.
     pub complete: bool,
+    pub moved: u64,
 }
 
 /// What planning saw of the target's table. The report needs no more than this of a plan.
@@ -73,6 +74,7 @@ impl Store {
                 complete: count(row, "read_through")? == 1
                     || paired.as_ref().is_some_and(|paired| paired.layout.is_none()),
                 paired,
+                moved: count(row, "moved")?,
             })
         })
     }
@@ -91,6 +93,10 @@ impl Store {
 
     pub(crate) fn save_paired(&self, result: ResultKey, paired: &Paired) -> Result<()> {
         self.write("UPDATE results SET pairing = ? WHERE key = ?", params![Json(paired), result]).map(drop)
+    }
+
+    pub(crate) fn add_moved(&self, result: ResultKey, rows: u64) -> Result<()> {
+        self.write("UPDATE results SET moved = moved + ? WHERE key = ?", [rows as i64, result]).map(drop)
     }
 
     pub(crate) fn save_planning_error(&self, result: ResultKey, error: &Error) -> Result<()> {

@@ -21,8 +21,19 @@ pub(crate) struct Survey {
     pub target_only_tables: BTreeMap<Side, Vec<TableName>>,
     /// A check's, by lane.
     pub rules: Vec<SurveyedRule>,
+    /// An archive's or a restore's, by lane.
+    pub moves: Vec<SurveyedMove>,
     /// From when relative times count.
     pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SurveyedMove {
+    /// Of its own table, or of the one that it follows.
+    pub position: usize,
+    pub table: TablePair,
+    /// To restore: its folder within the archive.
+    pub shelf: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,15 +68,23 @@ impl Survey {
             Work::Compare => 1..spec.databases.len(),
             Work::Vote(_) => 0..spec.databases.len() + 1,
             Work::Check(_) => return self.rules.iter().map(|rule| rule.position).zip(0..).collect(),
+            Work::Archive(_) | Work::Restore(_) => return self.moves.iter().map(|it| it.position).zip(0..).collect(),
         };
         (0..self.tables.len()).flat_map(|position| lanes.clone().map(move |lane| (position, lane))).collect()
     }
 
     pub(crate) fn label<'a>(&'a self, spec: &'a JobSpec, lane: Lane) -> &'a str {
-        match self.rules.get(lane) {
-            Some(surveyed) => &surveyed.rule.name,
-            None => spec.databases.get(lane).map_or(NO_MAJORITY, |database| &database.label),
+        match &spec.work {
+            Work::Compare | Work::Vote(_) => spec.databases.get(lane).map_or(NO_MAJORITY, |database| &database.label),
+            Work::Check(_) => &self.rules[lane].rule.name,
+            Work::Archive(moving) if !moving.to_database => "files",
+            Work::Archive(_) => &spec.databases[1].label,
+            Work::Restore(_) => &spec.databases[0].label,
         }
+    }
+
+    pub(crate) fn table(&self, position: usize, lane: Lane) -> &TableName {
+        &self.moves.get(lane).map_or(&self.tables[position], |it| &it.table).source
     }
 
     /// The label that a user means.

@@ -9,6 +9,7 @@ mod connect;
 mod dialect;
 mod digest;
 mod error;
+mod moving;
 mod sequences;
 mod session;
 mod types;

@@ -1,5 +1,7 @@
 //! A read-only session: its settings, its snapshots and its queries.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::{IndexState, ListedTable, Sequence, Server, Table, TableName};
@@ -31,12 +33,13 @@ const MYSQL_SETTINGS: &str =
 const LONGEST_TIMEOUT_SECONDS: u64 = 2_000_000;
 
 pub(crate) struct MySqlSession {
-    connection: Connection,
+    pub(super) connection: Connection,
     server: Server,
     zone: SessionZone,
     /// The statement whose rows are being read.
     rows: Option<(u32, Converter)>,
     in_snapshot: bool,
+    pub(super) in_batch: bool,
 }
 
 impl MySqlSession {
@@ -58,11 +61,51 @@ impl MySqlSession {
             time_zone: zone::of_server(wire).await?,
             digests: digest::offers(),
         };
-        Ok(Self { connection, server, zone: SessionZone::default(), rows: None, in_snapshot: false })
+        Ok(Self { connection, server, zone: SessionZone::default(), rows: None, in_snapshot: false, in_batch: false })
     }
 
-    fn dialect(&self) -> MySql {
+    pub(super) fn dialect(&self) -> MySql {
         MySql { offset_seconds: self.zone.seconds }
+    }
+
+    /// Begins a transaction, and checks that the tables are as they were described.
+    pub(super) async fn enter_transaction(
+        &mut self,
+        start: &[&str],
+        tables: &[&Table],
+        zone: &str,
+        patience: Duration,
+    ) -> Result<()> {
+        self.zone = tables.first().map(|table| SessionZone::new(zone, table)).transpose()?.unwrap_or_default();
+        self.in_snapshot = true;
+        // The rows of this side wait unread for as long as the slowest side takes.
+        let seconds = patience.as_secs().clamp(1, LONGEST_TIMEOUT_SECONDS);
+        let offset = zone::offset_text(self.zone.seconds);
+        let settings = format!("SET time_zone = '{offset}', net_write_timeout = {seconds}, wait_timeout = {seconds}");
+        self.enter(tables.first().map_or("", |table| &table.name.schema)).await?;
+        let (wire, (last, before)) = (&mut self.connection.wire, start.split_last().unwrap_or((&"", &[])));
+        for sql in before.iter().chain([&&*settings, last]) {
+            wire.query(sql).await?;
+        }
+        for table in tables {
+            catalog::hold(wire, table).await?;
+        }
+        Ok(())
+    }
+
+    /// After a batch, whose patience is short, the connection may idle for as long as it likes.
+    pub(super) async fn leave(&mut self, ending: &str) -> Result<()> {
+        self.rows = None;
+        self.connection.wire.query(ending).await?;
+        if std::mem::take(&mut self.in_batch) {
+            self.connection.wire.query(&format!("SET wait_timeout = {LONGEST_TIMEOUT_SECONDS}")).await?;
+        }
+        self.in_snapshot = false;
+        Ok(())
+    }
+
+    pub(super) fn as_writer(&mut self) -> MySqlWriter<'_> {
+        MySqlWriter { wire: &mut self.connection.wire, is_mariadb: self.server.engine == "MariaDB" }
     }
 
     /// So that the names in a filter or a query mean each side's own tables.
@@ -129,19 +172,9 @@ impl Session for MySqlSession {
     }
 
     async fn begin(&mut self, reading: Reading<'_>) -> Result<Option<String>> {
-        let (table, wire) = (reading.table, &mut self.connection.wire);
-        self.zone = SessionZone::new(reading.time_zone, table)?;
-        self.in_snapshot = true;
-        // The rows of this side wait unread for as long as the slowest side takes.
-        let seconds = reading.patience.as_secs().clamp(1, LONGEST_TIMEOUT_SECONDS);
-        let offset = zone::offset_text(self.zone.seconds);
-        wire.query(&format!("SET time_zone = '{offset}', net_write_timeout = {seconds}, wait_timeout = {seconds}"))
-            .await?;
-        self.enter(&table.name.schema).await?;
-        let wire = &mut self.connection.wire;
-        wire.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
-        catalog::hold(wire, table).await?;
-        if catalog::is_innodb(table) { self.write_mark().await } else { Ok(None) }
+        let start = ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"];
+        self.enter_transaction(&start, &[reading.table], reading.time_zone, reading.patience).await?;
+        if catalog::is_innodb(reading.table) { self.write_mark().await } else { Ok(None) }
     }
 
     /// A filter that closes more brackets than it opens could escape its own, but cannot parse inside CASE.
@@ -194,9 +227,7 @@ impl Session for MySqlSession {
     }
 
     async fn end(&mut self) -> Result<()> {
-        self.connection.wire.query("COMMIT").await?;
-        self.in_snapshot = false;
-        Ok(())
+        self.leave("COMMIT").await
     }
 
     fn in_snapshot(&self) -> bool {
@@ -204,7 +235,7 @@ impl Session for MySqlSession {
     }
 
     fn writer(&mut self) -> Box<dyn Writer + '_> {
-        Box::new(MySqlWriter { wire: &mut self.connection.wire, is_mariadb: self.server.engine == "MariaDB" })
+        Box::new(self.as_writer())
     }
 
     fn is_closed(&self) -> bool {

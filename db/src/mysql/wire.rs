@@ -42,6 +42,8 @@ pub(super) struct Wire {
     packet: Vec<u8>,
     /// From a command until the end of its answer.
     busy: bool,
+    /// By the last statement.
+    pub affected: u64,
 }
 
 /// A row of a small answer, as text.
@@ -57,6 +59,10 @@ impl Record {
         place.and_then(|place| self.cells[place].as_deref()).unwrap_or_default()
     }
 
+    pub(super) fn texts(self) -> Vec<String> {
+        self.cells.into_iter().map(Option::unwrap_or_default).collect()
+    }
+
     /// Zero for NULL.
     pub(super) fn number<T: std::str::FromStr + Default>(&self, name: &str) -> T {
         self.text(name).parse().unwrap_or_default()
@@ -67,7 +73,7 @@ impl Wire {
     pub(super) fn new(stream: Box<dyn Stream>) -> Self {
         let mut codec = PacketCodec::default();
         codec.max_allowed_packet = MAX_PACKET_BYTES as usize;
-        Self { stream, codec, received: BytesMut::new(), packet: Vec::new(), busy: false }
+        Self { stream, codec, received: BytesMut::new(), packet: Vec::new(), busy: false, affected: 0 }
     }
 
     pub(super) async fn encrypt(self, config: Arc<ClientConfig>, host: &str) -> Result<Self> {
@@ -138,7 +144,9 @@ impl Wire {
 
     /// The columns of an answer. Rows follow if there are any.
     async fn heading(&mut self) -> Result<Vec<Column>> {
-        let count = ParseBuf(self.read().await?).checked_eat_lenenc_int().ok_or_else(malformed)?;
+        let mut packet = ParseBuf(self.read().await?);
+        let count = packet.checked_eat_lenenc_int().ok_or_else(malformed)?;
+        self.affected = if count == 0 { packet.checked_eat_lenenc_int().ok_or_else(malformed)? } else { 0 };
         self.busy = count > 0;
         self.columns(count).await
     }

@@ -2,7 +2,7 @@
 //! names its rows in conditions.
 
 use async_trait::async_trait;
-use rowcall_common::schema::{Column, Order, TableName};
+use rowcall_common::schema::{Column, Order, Referrer, TableName};
 use rowcall_common::value::{Kind, Value};
 use rowcall_common::{Code, Result};
 
@@ -10,11 +10,11 @@ use super::catalog::{NO_SUCH_NAME, may_read_all_of};
 use super::dialect::{MySql, quote, string, table_name};
 use super::types;
 use super::wire::{Record, Wire};
-use crate::repair::{Action, Change, Destination, Literals, Referrer, Writer};
+use crate::repair::{Action, Change, Destination, Literals, Writer};
 use crate::sql::{Dialect, join};
 
 /// Strict, so that no value is cut to fit. It keeps the modes that reading relies on.
-const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = 1, unique_checks = 1, \
+pub(super) const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = 1, unique_checks = 1, \
     sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,ANSI_QUOTES', \
     sql_auto_is_null = 0, innodb_lock_wait_timeout = 5";
 
@@ -24,25 +24,26 @@ pub(super) struct MySqlWriter<'a> {
 }
 
 impl MySqlWriter<'_> {
-    async fn is_running_replica(&mut self) -> Result<bool> {
+    /// One for each source that it replicates from.
+    pub(super) async fn channels(&mut self) -> Result<Vec<Record>> {
         let sql = if self.is_mariadb { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
-        let channels = match self.wire.query(sql).await {
+        match self.wire.query(sql).await {
             // Before 8.0.22.
             Err(error) if error.code == Code::Query => self.wire.query("SHOW SLAVE STATUS").await,
             answer => answer,
-        };
-        let runs = |row: &Record| ["Slave_SQL_Running", "Replica_SQL_Running"].iter().any(|it| row.text(it) == "Yes");
-        match channels {
-            Err(error) if error.code == Code::Denied => Ok(false),
-            channels => Ok(channels?.iter().any(runs)),
         }
+    }
+
+    pub(super) async fn visible_channels(&mut self) -> Result<Vec<Record>> {
+        self.channels().await.or_else(|error| if error.code == Code::Denied { Ok(Vec::new()) } else { Err(error) })
     }
 }
 
 #[async_trait]
 impl Writer for MySqlWriter<'_> {
     async fn destinations(&mut self, tables: &[TableName]) -> Result<Vec<Destination>> {
-        let is_replica = self.is_running_replica().await?;
+        let runs = |row: &Record| ["Slave_SQL_Running", "Replica_SQL_Running"].iter().any(|it| row.text(it) == "Yes");
+        let is_replica = self.visible_channels().await?.iter().any(runs);
         let sees_all = may_read_all_of(self.wire, NO_SUCH_NAME).await?;
         let sql = "SELECT * FROM information_schema.key_column_usage WHERE referenced_table_name IS NOT NULL
                    ORDER BY BINARY table_schema, BINARY table_name, constraint_name, ordinal_position";
@@ -54,6 +55,16 @@ impl Writer for MySqlWriter<'_> {
             parts.chunk_by(|a, b| child(a) == child(b) && a.text("constraint_name") == b.text("constraint_name"));
         let keys: Vec<_> =
             keys.map(|key| (named(&key[0], "referenced_table_schema", "referenced_table_name"), key)).collect();
+
+        let sql = "SELECT constraint_schema AS table_schema, table_name, constraint_name
+                   FROM information_schema.referential_constraints WHERE delete_rule IN ('RESTRICT', 'NO ACTION')";
+        let restricting = self.wire.query(sql).await?;
+        // One whose rule is hidden may.
+        let cascades = |key: &Record| {
+            !restricting
+                .iter()
+                .any(|it| child(it) == child(key) && it.text("constraint_name") == key.text("constraint_name"))
+        };
 
         let mut destinations = Vec::new();
         for table in tables {
@@ -74,7 +85,11 @@ impl Writer for MySqlWriter<'_> {
                 generated: marked(&["virtual generated", "stored generated"]),
                 stamped: marked(&["on update"]),
                 referrers: referrers
-                    .map(|(_, key)| Referrer { table: child(&key[0]), columns: key.iter().map(pair).collect() })
+                    .map(|(_, key)| Referrer {
+                        table: child(&key[0]),
+                        columns: key.iter().map(pair).collect(),
+                        cascades: cascades(&key[0]),
+                    })
                     .collect(),
             });
         }
@@ -127,7 +142,7 @@ impl Writer for MySqlWriter<'_> {
         };
         // MySQL refuses a subquery on the table that is written, which may be its own child.
         let (mut joins, mut childless) = (String::new(), String::new());
-        for (place, Referrer { table: child, columns }) in change.referrers().enumerate() {
+        for (place, Referrer { table: child, columns, .. }) in change.referrers().enumerate() {
             let pairs =
                 columns.iter().map(|(own, theirs)| format!("rowcall_{place}.{} = {}", quote(own), name(theirs)));
             joins += &format!("\nLEFT JOIN {} rowcall_{place} ON {}", table_name(child), join(pairs, " AND "));

@@ -76,7 +76,7 @@ impl Catalog<'_> {
     }
 
     /// Equal on two connections only if they reach one database of one running server.
-    fn database_identity(&self) -> String {
+    pub(super) fn database_identity(&self) -> String {
         let pg = self.flavor.prefix;
         format!(
             "extract(epoch FROM {pg}postmaster_start_time()) || '/' || current_setting('port') || '/' || current_database()"

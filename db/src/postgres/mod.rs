@@ -8,6 +8,7 @@ mod digest;
 mod error;
 mod flavor;
 mod login;
+mod moving;
 mod portable_digest;
 #[cfg(test)]
 mod recorded;

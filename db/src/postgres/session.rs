@@ -1,5 +1,7 @@
 //! A read-only session: its settings, its snapshots and its queries.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::{IndexState, ListedTable, Sequence, Server, Table, TableName};
@@ -22,17 +24,17 @@ use crate::repair::Writer;
 use crate::session::{Reading, Session, altered, bare_query};
 use crate::sql::{self, Dialect, join};
 
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
 /// The last line of openGauss's plan for a query to which a policy applies, through views too.
 const POLICY_NOTICE: &str = "This query is influenced by row level security feature";
 
 pub(crate) struct PostgresSession {
-    connection: Connection,
+    pub(super) connection: Connection,
     server: Server,
-    flavor: Flavor,
+    pub(super) flavor: Flavor,
     rows: Option<CopyRows>,
     /// A statement may be running, so closing must cancel it.
-    busy: bool,
+    pub(super) busy: bool,
     in_snapshot: bool,
     compiling: bool,
 }
@@ -52,7 +54,7 @@ impl PostgresSession {
         Ok(Self { connection, server, flavor, rows: None, busy: false, in_snapshot: false, compiling: false })
     }
 
-    fn catalog(&self) -> Catalog<'_> {
+    pub(super) fn catalog(&self) -> Catalog<'_> {
         Catalog { flavor: &self.flavor, client: self.connection.client() }
     }
 
@@ -73,7 +75,57 @@ impl PostgresSession {
         Ok(())
     }
 
-    async fn run(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>> {
+    /// Begins a transaction, checks that the tables are as they were described, and returns its write mark.
+    pub(super) async fn enter(
+        &mut self,
+        begin: &str,
+        settings: &str,
+        tables: &[&Table],
+        zone: &str,
+        patience: Duration,
+    ) -> Result<Option<String>> {
+        let name = |table: &Table| self.flavor.table(&table.name);
+        // A table that is rewritten while we wait for its lock looks empty to an older snapshot.
+        let locks = tables
+            .iter()
+            .filter(|table| table.lockable)
+            .map(|table| format!("LOCK TABLE {} IN ACCESS SHARE MODE;", name(table)));
+        let columns = tables.iter().map(|table| match table.query {
+            Some(_) => ", NULL".to_owned(),
+            None => format!(", {}", catalog::column_list(&self.flavor, &format!("{}::regclass", string(name(table))))),
+        });
+        let sql = format!(
+            "{begin}; {} SET LOCAL TIME ZONE {}; {} {settings} SELECT {}, set_config('search_path', {}, true){}",
+            self.flavor.settings(Some(patience)),
+            zone_literal(zone)?,
+            join(locks, ""),
+            self.flavor.write_mark(),
+            string(self.search_path_from(tables.first().map_or("", |table| &table.name.schema))),
+            join(columns, ""),
+        );
+        self.in_snapshot = true;
+        let row =
+            self.run(&sql).await?.pop().ok_or_else(|| Code::Query.error("the server's catalog gave no answer"))?;
+        for (place, table) in (2..).zip(tables) {
+            let fingerprint = match &table.query {
+                Some(query) => self.catalog().describe_query(query, &table.name.schema).await?.fingerprint,
+                None => catalog::short_hash(text(&row, place)),
+            };
+            if fingerprint != table.fingerprint {
+                return Err(altered(table));
+            }
+        }
+        Ok(row.get(0).map(str::to_owned))
+    }
+
+    pub(super) async fn leave(&mut self, ending: &str) -> Result<()> {
+        self.rows = None;
+        self.run(ending).await?;
+        (self.in_snapshot, self.compiling) = (false, false);
+        Ok(())
+    }
+
+    pub(super) async fn run(&mut self, sql: &str) -> Result<Vec<SimpleQueryRow>> {
         self.busy = true;
         let rows = all_rows(self.connection.client(), sql).await?;
         self.busy = false;
@@ -139,32 +191,7 @@ impl Session for PostgresSession {
     }
 
     async fn begin(&mut self, reading: Reading<'_>) -> Result<Option<String>> {
-        let table = reading.table;
-        let name = self.flavor.table(&table.name);
-        // A table that is rewritten while we wait for its lock looks empty to an older snapshot.
-        let lock = if table.lockable { format!("LOCK TABLE {name} IN ACCESS SHARE MODE;") } else { String::new() };
-        let sql = format!(
-            "{BEGIN}; {} SET LOCAL TIME ZONE {}; {lock} SELECT {}, {}, set_config('search_path', {}, true)",
-            self.flavor.settings(Some(reading.patience)),
-            zone_literal(reading.time_zone)?,
-            self.flavor.write_mark(),
-            match table.query {
-                Some(_) => "NULL".to_owned(),
-                None => catalog::column_list(&self.flavor, &format!("{}::regclass", string(&name))),
-            },
-            string(self.search_path_from(&table.name.schema)),
-        );
-        self.in_snapshot = true;
-        let rows = self.run(&sql).await?;
-        let row = rows.first().ok_or_else(|| altered(table))?;
-        let fingerprint = match &table.query {
-            Some(query) => self.catalog().describe_query(query, &table.name.schema).await?.fingerprint,
-            None => catalog::short_hash(text(row, 1)),
-        };
-        if fingerprint != table.fingerprint {
-            return Err(altered(table));
-        }
-        Ok(row.get(0).map(str::to_owned))
+        self.enter(BEGIN, "", &[reading.table], reading.time_zone, reading.patience).await
     }
 
     /// A filter that closes more brackets than it opens could escape its own, but cannot parse inside CASE.
@@ -213,9 +240,7 @@ impl Session for PostgresSession {
     }
 
     async fn end(&mut self) -> Result<()> {
-        self.run("COMMIT").await?;
-        (self.in_snapshot, self.compiling) = (false, false);
-        Ok(())
+        self.leave("COMMIT").await
     }
 
     fn in_snapshot(&self) -> bool {

@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 use rowcall_common::Result;
-use rowcall_common::schema::{Column, Order, TableName};
+use rowcall_common::schema::{Column, Order, Referrer, TableName};
 use rowcall_common::value::{Kind, Value};
 use tokio_postgres::{Client, SimpleQueryRow};
 
 use super::dialect::string;
 use super::flavor::{Flavor, Product};
 use super::session::{all_rows, flag, one_row, text};
-use crate::repair::{Action, Change, Destination, Literals, Referrer, Writer};
+use crate::repair::{Action, Change, Destination, Literals, Writer};
 use crate::sql::{Dialect, join};
 
 /// At this level a cascade fails, where it would otherwise reach a child that was added after the guard looked.
@@ -21,16 +21,9 @@ pub(super) struct PostgresWriter<'a> {
 }
 
 impl PostgresWriter<'_> {
-    async fn destination(&self, table: &TableName) -> Result<Destination> {
+    pub(super) async fn destination(&self, table: &TableName) -> Result<Destination> {
         let (flavor, pg) = (self.flavor, self.flavor.prefix);
-        let oid = format!("{}::regclass::oid", string(flavor.table(table)));
-        // Its rows are also those of its partitions, and of what it is a partition of.
-        let family = format!(
-            "(WITH RECURSIVE
-                down(oid) AS (SELECT {oid} UNION SELECT inhrelid FROM {pg}inherits JOIN down ON inhparent = down.oid),
-                up(oid) AS (SELECT {oid} UNION SELECT inhparent FROM {pg}inherits JOIN up ON inhrelid = up.oid)
-              SELECT oid FROM down UNION SELECT oid FROM up)"
-        );
+        let (oid, family) = family(flavor, table);
         let subscription = match flavor.version {
             100_000.. => format!(
                 "(SELECT min(subname::text) FROM {pg}subscription_rel JOIN {pg}subscription s ON s.oid = srsubid
@@ -52,10 +45,13 @@ impl PostgresWriter<'_> {
         let sql = format!("SELECT attname FROM {pg}attribute WHERE attrelid = {oid} AND {is_generated}");
         let generated = all_rows(self.client, &sql).await?.iter().map(|row| text(row, 0).to_owned()).collect();
 
+        // A key of a partitioned table has a copy for each partition.
+        let is_original = if flavor.version >= 110_000 { "AND conparentid = 0" } else { "" };
         let sql = format!(
-            "SELECT k.id, n.nspname, c.relname, own.attname, theirs.attname, 'enable_rowsecurity=true' = ANY (c.reloptions)
-             FROM (SELECT oid AS id, conrelid, confrelid, conkey, confkey, generate_subscripts(conkey, 1) AS place
-                   FROM {pg}constraint WHERE contype = 'f' AND confrelid IN {family}) k
+            "SELECT k.id, n.nspname, c.relname, own.attname, theirs.attname, 'enable_rowsecurity=true' = ANY (c.reloptions),
+                    k.confdeltype NOT IN ('a', 'r')
+             FROM (SELECT oid AS id, conrelid, confrelid, conkey, confkey, confdeltype, generate_subscripts(conkey, 1) AS place
+                   FROM {pg}constraint WHERE contype = 'f' AND confrelid IN {family} {is_original}) k
              JOIN {pg}class c ON c.oid = k.conrelid JOIN {pg}namespace n ON n.oid = c.relnamespace
              JOIN {pg}attribute own ON own.attrelid = k.conrelid AND own.attnum = k.conkey[place]
              JOIN {pg}attribute theirs ON theirs.attrelid = k.confrelid AND theirs.attnum = k.confkey[place]
@@ -65,6 +61,7 @@ impl PostgresWriter<'_> {
         let referrer = |parts: &[SimpleQueryRow]| Referrer {
             table: TableName { schema: text(&parts[0], 1).to_owned(), name: text(&parts[0], 2).to_owned() },
             columns: parts.iter().map(|part| (text(part, 3).to_owned(), text(part, 4).to_owned())).collect(),
+            cascades: flag(&parts[0], 6),
         };
         // Elsewhere, a policy that would hide a child fails the statement.
         let hidden = parts.iter().find(|part| flavor.hides_rows_silently() && flag(part, 5));
@@ -93,6 +90,18 @@ impl PostgresWriter<'_> {
             format!("t.{name} IS NOT DISTINCT FROM {value}")
         }
     }
+}
+
+/// SQL for the table's OID, and for those of all that share rows with it: its partitions, and what it is a partition of.
+pub(super) fn family(flavor: &Flavor, table: &TableName) -> (String, String) {
+    let (oid, pg) = (format!("{}::regclass::oid", string(flavor.table(table))), flavor.prefix);
+    let family = format!(
+        "(WITH RECURSIVE
+            down(oid) AS (SELECT {oid} UNION SELECT inhrelid FROM {pg}inherits JOIN down ON inhparent = down.oid),
+            up(oid) AS (SELECT {oid} UNION SELECT inhparent FROM {pg}inherits JOIN up ON inhrelid = up.oid)
+          SELECT oid FROM down UNION SELECT oid FROM up)"
+    );
+    (oid, family)
 }
 
 fn is_compared_as_text(column: &Column) -> bool {

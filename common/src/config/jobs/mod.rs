@@ -67,6 +67,7 @@ macro_rules! job_kind {
     };
 }
 
+mod archive;
 mod check;
 mod comparisons;
 
@@ -85,6 +86,7 @@ pub(super) struct Job {
     compare: Option<comparisons::Compare>,
     vote: Option<comparisons::Vote>,
     check: Option<check::Check>,
+    archive: Option<archive::Archive>,
     /// When `rowcall coordinator` starts it.
     #[schemars(with = "Option<routine::WrittenSchedule>")]
     pub schedule: Option<Spanned<routine::WrittenSchedule>>,
@@ -99,18 +101,19 @@ pub(super) fn validate(section: Section, folder: &Path) -> Result<BTreeMap<Strin
         if !is_label(&name) {
             return Err(at_line(line, Code::Invalid.error("a job's name may hold only letters, digits, _ and -")));
         }
-        let Job { compare, vote, check, .. } = job.value;
+        let Job { compare, vote, check, archive, .. } = job.value;
         let named = NamedJob { name: name.clone(), ..NamedJob::default() };
         let kinds = [
             compare.map(|it| it.spec(named.clone())),
             vote.map(|it| it.spec(named.clone())),
             check.map(|it| it.spec(named.clone(), folder)),
+            archive.map(|it| it.spec(named.clone())),
         ];
         let mut kinds = kinds.into_iter().flatten();
         let (Some(spec), None) = (kinds.next(), kinds.next()) else {
             return Err(at_line(
                 line,
-                Code::Invalid.error("give the job exactly one of the keys compare, vote and check"),
+                Code::Invalid.error("give the job exactly one of the keys compare, vote, check and archive"),
             ));
         };
         let spec = spec?;

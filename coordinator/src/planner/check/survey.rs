@@ -65,7 +65,7 @@ async fn add_fits(survey: &mut Survey, spec: &JobSpec, probes: &mut [Probe], sid
         let sources: Vec<_> = positions.iter().map(|position| moving.tables[*position].source.clone()).collect();
         let names = positions
             .iter()
-            .map(|position| target_table(&moving, *position, &probes[side]))
+            .map(|position| target_table(&moving, &moving.tables[*position], &probes[side]))
             .collect::<Result<Vec<_>>>()?;
         let mut targets = probes[side].describe(&Vec::from_iter(names.iter().flatten().cloned())).await?.into_iter();
         for ((position, source), name) in positions.iter().zip(probes[SOURCE].describe(&sources).await?).zip(names) {
