@@ -34,6 +34,15 @@ class Cluster:
         process = self.stack.enter_context(subprocess.Popen(command, env=self.environment, stderr=subprocess.DEVNULL))
         self.stack.callback(process.kill)
 
+    def add_workers(self, count: int) -> None:
+        for _ in range(count):
+            self.start([self.rowcall, "worker", "--coordinator", self.url])
+
+    @property
+    def client(self) -> list[str]:
+        """What makes a command line a client's."""
+        return ["env", f"ROWCALL_COORDINATOR={self.url}", f"ROWCALL_TOKEN={self.environment['ROWCALL_TOKEN']}"]
+
     def ask(self, *words: str) -> str:
         command = [self.rowcall, *words, "--coordinator", self.url]
         return subprocess.check_output(command, env=self.environment, text=True)
@@ -49,6 +58,7 @@ def coordinator(bench: Bench) -> Iterator[Cluster]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=bench.scratch)))
         tokens = {name: secrets.token_hex(16) for name in ("ROWCALL_TOKEN", "ROWCALL_WORKER_TOKEN")}
         environment = {**os.environ, **tokens, "ROWCALL_STATE": str(folder / "state")}
+        environment["ROWCALL_ARCHIVE_ROOT"] = str(folder)
         log = stack.enter_context((folder / "log").open("w"))
         command = [str(bench.rowcall), "coordinator", "--listen", "127.0.0.1:0"]
         process = stack.enter_context(subprocess.Popen(command, env=environment, stderr=log))
@@ -64,11 +74,9 @@ def through_a_cluster(bench: Bench) -> list[Line]:
     it = compare.prepare(bench)
     embedded = bench.measure(compare.rowcall(bench, it))
     with coordinator(bench) as cluster:
-        for _ in range(2):
-            cluster.start([cluster.rowcall, "worker", "--coordinator", cluster.url])
-        tool = compare.rowcall(bench, it, "--coordinator", cluster.url)
-        token = f"ROWCALL_TOKEN={cluster.environment['ROWCALL_TOKEN']}"
-        ours = bench.measure(replace(tool, command=["env", token, *tool.command]))
+        cluster.add_workers(2)
+        tool = compare.rowcall(bench, it)
+        ours = bench.measure(replace(tool, command=[*cluster.client, *tool.command]))
     ratio, beside = ours.seconds / embedded.seconds, f"in process {duration(embedded.seconds)}"
     return [
         Line("Equal, with a coordinator and two workers", ours, beside, f"{ratio:.2f}×", "at most 1.1×", ratio <= 1.1)

@@ -11,7 +11,7 @@ import orders
 import postgres
 from harness import Bench, Line, Scenario, Timing, Tool, against_peers, duration, expect
 from orders import Drift, Shape
-from wire import Meter
+from wire import SLOW_LINK, Relay
 
 MEMORY_GOAL_MB = 150
 # 4 KB rows are about this many times as wide, so the table stays as large.
@@ -27,6 +27,10 @@ class Comparison:
     rows: int
     missing: int
     changed: int
+    table: str = "orders"
+    last_column: str = "note"
+    # Without a key, a changed row is one missing and one extra.
+    is_keyed: bool = True
 
     @property
     def differences(self) -> int:
@@ -46,11 +50,12 @@ def prepare(
 def rowcall(bench: Bench, it: Comparison, *flags: str) -> Tool:
     def check(output: Path) -> None:
         wanted = {"source_rows": it.rows, "target_rows": it.rows - it.missing, "matched": it.rows - it.differences}
-        wanted |= {"missing": it.missing, "extra": 0, "changed": it.changed}
+        unpaired = 0 if it.is_keyed else it.changed
+        wanted |= {"missing": it.missing + unpaired, "extra": unpaired, "changed": it.changed - unpaired}
         found = [{name: result[name] for name in wanted} for result in json.loads(output.read_text())["results"]]
         expect("rowcall", found, [wanted] * (len(it.urls) - 1))
 
-    command = [str(bench.rowcall), "compare", *it.urls, "--table", "orders", "--format", "json", *flags]
+    command = [str(bench.rowcall), "compare", *it.urls, "--table", it.table, "--format", "json", *flags]
     return Tool("rowcall", command, check, exit_status=int(it.differences > 0))
 
 
@@ -63,7 +68,7 @@ def pg_comparator(it: Comparison) -> Tool:
     def check(output: Path) -> None:
         expect("pg_comparator", first_words(output), Counter(INSERT=it.missing, UPDATE=it.changed))
 
-    tables = [url.replace("postgres://", "pgsql://") + "/orders" for url in it.urls]
+    tables = [url.replace("postgres://", "pgsql://") + f"/{it.table}?{it.key}" for url in it.urls]
     return Tool("pg_comparator", ["pg_comparator", *tables], check)
 
 
@@ -73,7 +78,7 @@ def reladiff(it: Comparison) -> Tool:
         signs = first_words(output)
         expect("reladiff", (signs["-"], signs["+"]), (it.differences, it.changed))
 
-    tables = [word for url in it.urls for word in (url.replace("postgres://", "postgresql://"), "orders")]
+    tables = [word for url in it.urls for word in (url.replace("postgres://", "postgresql://"), it.table)]
     keys = [word for column in it.key.split(",") for word in ("-k", column)]
     return Tool("reladiff", ["reladiff", *tables, *keys, "-c", "%", "-j", "2"], check)
 
@@ -84,7 +89,8 @@ def scan_floor(it: Comparison) -> Tool:
     def check(output: Path) -> None:
         expect("the scan", len(output.read_text().split()), len(it.urls))
 
-    scans = (shlex.join([*postgres.psql(url), "-c", "SELECT count(note) FROM orders"]) for url in it.urls)
+    sql = f"SELECT count({it.last_column}) FROM {it.table}"
+    scans = (shlex.join([*postgres.psql(url), "-c", sql]) for url in it.urls)
     return Tool("scan floor", ["sh", "-c", " & ".join([*scans, "wait"])], check)
 
 
@@ -93,7 +99,9 @@ def race(bench: Bench, scenario: str, it: Comparison, goal: float) -> list[Line]
     floor = f"scan floor {duration(bench.measure(scan_floor(it)).seconds)}"
     for url in it.urls if bench.with_peers else []:
         postgres.add_comparator_extension(url)
-    peers = bench.measure_peers([pg_comparator(it), reladiff(it)], only_fastest=it.key != "id")
+    peers = bench.measure_peers([pg_comparator(it), reladiff(it)], only_fastest=True)
+    for url in it.urls:
+        postgres.end_other_queries(url)
     return [against_peers(scenario, ours, peers, goal, floor)]
 
 
@@ -140,11 +148,34 @@ def shaped(scenario: str, shape: Shape, bench: Bench) -> list[Line]:
 def hash_on_the_wire(bench: Bench) -> list[Line]:
     it = prepare(bench)
     ours = bench.measure(rowcall(bench, it, "--method", "hash"))
-    meters = [Meter(url) for url in it.urls]
+    meters = [Relay(url) for url in it.urls]
     bench.run(rowcall(bench, replace(it, urls=[meter.url for meter in meters]), "--method", "hash"))
     total = sum(meter.bytes for meter in meters)
     beside, result = f"{total:,} bytes, both ways on both sides", f"{total / it.rows:.3f} bytes a row"
     return [Line("Equal, `--method hash`", ours, beside, result, "under 1 byte a row", total < it.rows)]
+
+
+def auto_on_links(bench: Bench) -> list[Line]:
+    """`auto` beside the better of the two methods."""
+    lines = []
+    for link, rows in [(None, bench.rows // 5), (SLOW_LINK, bench.rows // 25)]:
+        for drift in orders.EQUAL, orders.SPARSE, orders.TENTH:
+            it = prepare(bench, drift, rows=max(1, rows))
+            if link:
+                it = replace(it, urls=[Relay(url, link).url for url in it.urls])
+            times = {name: bench.measure(rowcall(bench, it, "--method", name)) for name in ("auto", "hash", "rows")}
+            ours = times.pop("auto")
+            ratio = ours.seconds / min(timing.seconds for timing in times.values())
+            beside = ", ".join(f"`{name}` {duration(timing.seconds)}" for name, timing in times.items())
+            scenario = f"`auto`, {'slow link' if link else 'loopback'}, {drift.name} ({it.rows:,} rows)"
+            lines.append(Line(scenario, ours, beside, f"{ratio:.2f}× the better", "at most 1.2×", ratio <= 1.2))
+    return lines
+
+
+def over_a_slow_link(bench: Bench) -> list[Line]:
+    it = prepare(bench, orders.SPARSE, rows=max(1, bench.rows // 5))
+    slow = replace(it, urls=[Relay(url, SLOW_LINK).url for url in it.urls])
+    return race(bench, f"Sparse drift over a slow link ({it.rows:,} rows)", slow, goal=2)
 
 
 def small(bench: Bench) -> list[Line]:
@@ -175,6 +206,8 @@ SCENARIOS: dict[str, Scenario] = {
     "composite": partial(shaped, "Composite keys", orders.COMPOSITE_KEY),
     "wide": partial(shaped, "4 KB rows", orders.WIDE),
     "hash": hash_on_the_wire,
+    "auto": auto_on_links,
+    "link": over_a_slow_link,
     "small": small,
     "memory": memory,
 }

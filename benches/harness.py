@@ -30,6 +30,8 @@ class Tool:
     # Gets the file that holds its stdout, and raises Failure unless the answer there is right.
     check: Callable[[Path], None]
     exit_status: int = 0
+    # Runs before each run, off the clock.
+    reset: Callable[[], object] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Bench:
 
     def run(self, tool: Tool, seconds_allowed: float = TIMEOUT_SECONDS) -> Timing:
         """One run with an empty job store. GNU time gives the peak RSS: Python's own would leak into its child's."""
+        tool.reset()
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             output, errors, rss = (Path(folder, name) for name in ("stdout", "stderr", "rss"))
             limit = ["timeout", "--foreground", str(seconds_allowed)]

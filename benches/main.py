@@ -8,23 +8,29 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import archive
 import check
 import cluster
+import commands
 import compare
 import mariadb
 import repair
 import report
+import shapes
 import vote
 import whole
 from harness import Bench, Failure, Line, Scenario, duration, log
 
 SCENARIOS: dict[str, Scenario] = {
     **compare.SCENARIOS,
+    **archive.SCENARIOS,
     **check.SCENARIOS,
     **cluster.SCENARIOS,
+    **commands.SCENARIOS,
     **mariadb.SCENARIOS,
     **repair.SCENARIOS,
     **report.SCENARIOS,
+    **shapes.SCENARIOS,
     **vote.SCENARIOS,
     **whole.SCENARIOS,
 }

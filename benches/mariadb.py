@@ -29,6 +29,7 @@ COMPARATOR_CASTS = """CREATE OR REPLACE FUNCTION biginttoint8(n bigint) RETURNS 
 def query(url: str, sql: str) -> str:
     at = urlsplit(url)
     client = ["mariadb", "--no-defaults", "-BN", f"-h{at.hostname}", f"-P{at.port}", f"-u{at.username}"]
+    client += filter(None, [at.path[1:]])
     environment = {**os.environ, "MYSQL_PWD": at.password or ""}
     ran = subprocess.run(client, input=sql, text=True, capture_output=True, env=environment)
     if ran.returncode != 0:

@@ -46,6 +46,11 @@ def server(bench: Bench, index: int) -> str:
     return url
 
 
+def copy_sql(server_url: str, name: str, of: Dataset | None) -> str:
+    by_files = "STRATEGY FILE_COPY" if int(query(server_url, "SHOW server_version_num")) >= 150000 else ""
+    return f"CREATE DATABASE {name} TEMPLATE {of.database if of else 'template0'} {by_files}"
+
+
 def load(server_url: str, dataset: Dataset) -> str:
     """The URL of the data set's database. It takes its name only when it is whole."""
     root = server_url.rpartition("/")[0]
@@ -53,9 +58,7 @@ def load(server_url: str, dataset: Dataset) -> str:
         if dataset.base:
             load(server_url, dataset.base)
         log(f"  loading {dataset.database}")
-        template = dataset.base.database if dataset.base else "template0"
-        by_files = "STRATEGY FILE_COPY" if int(query(server_url, "SHOW server_version_num")) >= 150000 else ""
-        query(server_url, f"DROP DATABASE IF EXISTS loading; CREATE DATABASE loading TEMPLATE {template} {by_files}")
+        query(server_url, f"DROP DATABASE IF EXISTS loading; {copy_sql(server_url, 'loading', dataset.base)}")
         query(f"{root}/loading", f"{dataset.sql};\nVACUUM (FREEZE, ANALYZE)")
         query(server_url, f"ALTER DATABASE loading RENAME TO {dataset.database}; CHECKPOINT")
     return f"{root}/{dataset.database}"
@@ -79,6 +82,12 @@ def prepare(bench: Bench, datasets: list[Dataset]) -> list[str]:
     # Writing back what was just loaded would slow the first timed runs.
     os.sync()
     return urls
+
+
+def end_other_queries(url: str) -> None:
+    """A peer that was stopped leaves its queries running."""
+    others = "datname = current_database() AND pid <> pg_backend_pid()"
+    query(url, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
 
 
 def add_comparator_extension(url: str) -> None:
