@@ -2,15 +2,11 @@ use rowcall_common::Result;
 use rowcall_common::schema::{Column, TableName};
 use rowcall_common::value::{Kind, Value};
 
-use super::cells::{MICROS, NOT_UNICODE, TOO_LARGE};
+use super::cells::{NOT_UNICODE, TOO_LARGE};
+use super::datum::Datum;
 use super::{digest, types};
 use crate::query::{Buckets, Comparison, Condition, Digest, Query};
 use crate::sql::{self, Dialect, Rows, join};
-
-const MOST_DIGITS: usize = 65;
-const MOST_DECIMALS: usize = 38;
-/// 838:59:59.999999
-const LONGEST_TIME: u64 = 839 * 3600 * MICROS as u64 - 1;
 
 pub(super) struct MySql {
     /// Of the session's time zone.
@@ -60,40 +56,7 @@ impl Dialect for MySql {
     }
 
     fn literal(&self, value: &Value, column: &Column) -> Option<String> {
-        match value {
-            Value::Int(number) => Some(number.to_string()),
-            Value::Decimal(decimal) if decimal.is_finite() => {
-                let text = decimal.to_string();
-                let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-                let fraction = fraction.trim_end_matches('0');
-                let digits = whole.trim_start_matches(['-', '0']).len() + fraction.len();
-                let point = if fraction.is_empty() { "" } else { "." };
-                (digits <= MOST_DIGITS && fraction.len() <= MOST_DECIMALS).then(|| format!("{whole}{point}{fraction}"))
-            }
-            Value::Real(real) => self.literal(&Value::Float((*real).into()), column),
-            Value::Float(float) => float.is_finite().then(|| format!("{float:e}")),
-            Value::Bytes(bytes) => Some(format!("x'{}'", hex::encode(bytes))),
-            Value::Uuid(_) => Some(format!("'{}'", value.text()?)),
-            Value::Time(micros) if micros.unsigned_abs() <= LONGEST_TIME => Some(format!("TIME'{}'", value.text()?)),
-            Value::TimestampTz(micros) => {
-                self.literal(&Value::Timestamp(micros.checked_add(i64::from(self.offset_seconds) * MICROS)?), column)
-            }
-            Value::Date(_) | Value::Timestamp(_) => {
-                let text = value.text().filter(|text| text.find('-') == Some(4) && !text.ends_with("BC"))?;
-                Some(format!("'{text}'"))
-            }
-            Value::Text(bytes) => match (&bytes[..], types::lossy_charset(column)) {
-                ([NOT_UNICODE, rest @ ..], Some(charset)) => {
-                    let codes = rest.strip_prefix(format!("{charset}:").as_bytes())?;
-                    Some(format!(
-                        "_{charset} x'{}'",
-                        str::from_utf8(codes).ok().filter(|codes| hex::decode(codes).is_ok())?
-                    ))
-                }
-                _ => str::from_utf8(bytes).is_ok().then(|| string(bytes)),
-            },
-            _ => None,
-        }
+        Datum::of(value, column, self.offset_seconds).map(Datum::literal)
     }
 
     /// A comparison of rows uses no index.

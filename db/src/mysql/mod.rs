@@ -6,9 +6,11 @@
 mod catalog;
 mod cells;
 mod connect;
+mod datum;
 mod dialect;
 mod digest;
 mod error;
+mod insert;
 mod moving;
 mod sequences;
 mod session;

@@ -14,11 +14,8 @@ use super::wire::Record;
 use super::write::SETTINGS;
 use crate::moving::{Answer, Batch, Mover, Traits, check_deleted};
 use crate::repair::Writer;
-use crate::sql::{self, join};
+use crate::sql;
 use crate::{Query, Session};
-
-/// Well within the smallest `max_allowed_packet` that servers come with.
-const STATEMENT_BYTES: usize = 1 << 20;
 
 impl MySqlSession {
     /// Of this session so far: rows deleted and rows updated, by triggers too.
@@ -79,7 +76,7 @@ impl Mover for MySqlSession {
             family: Vec::from_iter(table.identity.clone()),
             home: Some(facts.text("home").to_owned()),
             can_skip_locked: version >= if is_mariadb { vec![10, 6] } else { vec![8] },
-            // Bytes are sent in hexadecimal.
+            // A key is sent in hexadecimal, and the server may hold text in a wider character set.
             largest_row: facts.number::<u64>("packet") * 2 / 5,
         })
     }
@@ -99,25 +96,7 @@ impl Mover for MySqlSession {
     }
 
     async fn insert(&mut self, table: &Table, columns: &[&Column], rows: &[Vec<Value<'_>>]) -> Result<()> {
-        let names = join(columns.iter().map(|column| quote(&column.name)), ", ");
-        let start = format!("INSERT INTO {} ({names}) VALUES ", table_name(&table.name));
-        let (writer, mut sql, mut values) = (self.as_writer(), start.clone(), String::new());
-        for row in rows {
-            values.clear();
-            for (value, column) in row.iter().zip(columns) {
-                let unfit = || {
-                    Code::Unsupported.error(format!("{} ({}) cannot hold the value", column.name, column.declared_type))
-                };
-                values.push(if values.is_empty() { '(' } else { ',' });
-                values += &writer.literal(value, column).ok_or_else(unfit)?;
-            }
-            if sql.len() > start.len() && sql.len() + values.len() > STATEMENT_BYTES {
-                writer.wire.query(&sql[..sql.len() - 1]).await?;
-                sql.truncate(start.len());
-            }
-            sql.extend([&values, "),"]);
-        }
-        writer.wire.query(&sql[..sql.len() - 1]).await.map(drop)
+        super::insert::insert(&mut self.connection.wire, table, columns, rows).await
     }
 
     /// No counter shows a cascade, so none may run: the caller has found that no row refers to these.

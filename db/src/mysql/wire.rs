@@ -182,12 +182,16 @@ impl Wire {
 
     /// Returns the statement's number and its columns.
     pub(super) async fn prepare(&mut self, sql: &str) -> Result<(u32, Vec<Column>)> {
+        self.prepare_with(sql, 0).await
+    }
+
+    pub(super) async fn prepare_with(&mut self, sql: &str, parameters: usize) -> Result<(u32, Vec<Column>)> {
         self.command(&[&[Command::COM_STMT_PREPARE as u8], sql.as_bytes()].concat()).await?;
         let statement: StmtPacket = ParseBuf(self.read().await?).parse(()).map_err(|_| malformed())?;
         self.columns(statement.num_params().into()).await?;
         let columns = self.columns(statement.num_columns().into()).await?;
         self.busy = false;
-        if statement.num_params() > 0 {
+        if usize::from(statement.num_params()) != parameters {
             return Err(Code::Invalid.error("? stands for no value; write the value in its place"));
         }
         Ok((statement.statement_id(), columns))
@@ -195,7 +199,11 @@ impl Wire {
 
     /// Its rows are in binary, which alone carries every digit of a `FLOAT`.
     pub(super) async fn execute(&mut self, statement: u32) -> Result<Vec<Column>> {
-        self.command(&serialized(&ComStmtExecuteRequestBuilder::new(statement).build(&[]).0)).await?;
+        self.execute_packet(&serialized(&ComStmtExecuteRequestBuilder::new(statement).build(&[]).0)).await
+    }
+
+    pub(super) async fn execute_packet(&mut self, packet: &[u8]) -> Result<Vec<Column>> {
+        self.command(packet).await?;
         self.heading().await
     }
 

@@ -7,11 +7,12 @@ use rowcall_common::value::{Kind, Value};
 use rowcall_common::{Code, Result};
 
 use super::catalog::{NO_SUCH_NAME, may_read_all_of};
-use super::dialect::{MySql, quote, string, table_name};
+use super::datum::Datum;
+use super::dialect::{quote, table_name};
 use super::types;
 use super::wire::{Record, Wire};
 use crate::repair::{Action, Change, Destination, Literals, Writer};
-use crate::sql::{Dialect, join};
+use crate::sql::join;
 
 /// Strict, so that no value is cut to fit. It keeps the modes that reading relies on.
 pub(super) const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = 1, unique_checks = 1, \
@@ -97,18 +98,13 @@ impl Writer for MySqlWriter<'_> {
     }
 
     fn literal(&self, value: &Value, column: &Column) -> Option<String> {
-        match value {
-            Value::Null => Some("NULL".to_owned()),
-            Value::Text(bits) if types::is_bits(column) => {
-                bits.iter().all(|bit| matches!(bit, b'0' | b'1')).then(|| format!("b'{}'", bits.escape_ascii()))
+        Some(match Datum::to_store(value, column)? {
+            // What a backslash means depends on the mode, and clients rewrite line ends.
+            Datum::Text(text) if !text.contains(|c: char| c == '\\' || c.is_control()) => {
+                format!("'{}'", text.replace('\'', "''"))
             }
-            Value::Text(bytes) | Value::Json(bytes) if let Ok(text) = str::from_utf8(bytes) => {
-                // What a backslash means depends on the mode, and clients rewrite line ends.
-                let is_plain = !text.contains(|c: char| c == '\\' || c.is_control());
-                Some(if is_plain { format!("'{}'", text.replace('\'', "''")) } else { string(bytes) })
-            }
-            _ => MySql { offset_seconds: 0 }.literal(value, column),
-        }
+            datum => datum.literal(),
+        })
     }
 
     fn takes_for_null(&self, _: &Value) -> bool {
