@@ -55,6 +55,13 @@ pub struct Answer {
 pub trait Mover: Send {
     async fn traits(&mut self, table: &Table) -> Result<Traits>;
 
+    /// Why a commit to the table could be lost in a crash. Cheap enough for each batch.
+    async fn why_not_durable(&mut self, table: &Table) -> Result<Option<String>>;
+
+    /// What has arisen since the plan that makes a delete unsafe, and that [`Mover::delete`] would not notice.
+    /// `referrers` has a table for each foreign key to it that the plan knows.
+    async fn new_hazard(&mut self, table: &Table, referrers: &[&TableName]) -> Result<Option<String>>;
+
     /// Checks that the tables are as they were described, and keeps them so. One that writes sees each row's latest
     /// version, and its commit is durable.
     async fn begin_batch(&mut self, batch: Batch<'_>) -> Result<()>;

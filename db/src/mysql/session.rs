@@ -1,6 +1,6 @@
 //! A read-only session: its settings, its snapshots and its queries.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rowcall_common::row::RowBatch;
@@ -40,6 +40,8 @@ pub(crate) struct MySqlSession {
     rows: Option<(u32, Converter)>,
     in_snapshot: bool,
     pub(super) in_batch: bool,
+    /// When a move next looks for new foreign keys.
+    pub(super) keys_are_due: Option<Instant>,
 }
 
 impl MySqlSession {
@@ -61,7 +63,15 @@ impl MySqlSession {
             time_zone: zone::of_server(wire).await?,
             digests: digest::offers(),
         };
-        Ok(Self { connection, server, zone: SessionZone::default(), rows: None, in_snapshot: false, in_batch: false })
+        Ok(Self {
+            connection,
+            server,
+            zone: SessionZone::default(),
+            rows: None,
+            in_snapshot: false,
+            in_batch: false,
+            keys_are_due: None,
+        })
     }
 
     pub(super) fn dialect(&self) -> MySql {

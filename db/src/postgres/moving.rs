@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::SinkExt;
-use rowcall_common::schema::{Column, Table};
+use rowcall_common::schema::{Column, Table, TableName};
 use rowcall_common::value::Value;
 use rowcall_common::{Code, Result};
 use tokio_postgres::SimpleQueryMessage;
@@ -51,8 +51,7 @@ impl Mover for PostgresSession {
                      AND tgenabled <> 'D' AND tgtype::int4 & {ON_DELETE} <> 0),
                     (SELECT min(rulename::text) FROM {pg}rewrite WHERE ev_class IN {family} AND ev_type = '4' AND ev_enabled <> 'D'),
                     current_setting('track_counts') = 'on', has_table_privilege({oid}, 'DELETE') AND has_table_privilege({oid}, 'UPDATE'),
-                    (SELECT min(relname::text) FROM {pg}class WHERE oid IN {family} AND (relpersistence <> 'p' OR relkind = 'f')),
-                    current_setting('fsync') = 'on', {subscription},
+                    {subscription},
                     (SELECT string_agg({} || '/' || oid, ',') FROM {pg}class WHERE oid IN {family}),
                     (SELECT array_to_string(reloptions, ',') FROM {pg}class WHERE oid = {oid}), current_database(),
                     EXISTS (SELECT 1 FROM {pg}proc WHERE proname = 'pg_control_system' AND has_function_privilege(oid, 'EXECUTE'))",
@@ -60,33 +59,52 @@ impl Mover for PostgresSession {
         );
         let facts = one_row(client, &sql).await?;
         let mut home = None;
-        if flag(&facts, 10) {
+        if flag(&facts, 8) {
             let system = one_row(client, "SELECT system_identifier FROM pg_control_system()").await?;
-            home = Some(format!("{}/{}", text(&system, 0), text(&facts, 9)));
+            home = Some(format!("{}/{}", text(&system, 0), text(&facts, 7)));
         }
-        let (options, unless) = (text(&facts, 8), |place, why: &str| (!flag(&facts, place)).then(|| why.to_owned()));
+        let (options, unless) = (text(&facts, 6), |place, why: &str| (!flag(&facts, place)).then(|| why.to_owned()));
         let unsafe_delete = [
             facts.get(0).map(|name| format!("the trigger {name} runs on a delete")),
             facts.get(1).map(|name| format!("the rule {name} rewrites a delete")),
             unless(2, "track_counts is off, so what a delete changes cannot be seen"),
             unless(3, "the account lacks DELETE, or UPDATE, which locking a row needs"),
             options.contains("orientation=column").then(|| "a column table's rows cannot be locked".to_owned()),
+            self.new_hazard(table, &[]).await?,
         ];
         Ok(Traits {
             destination,
             unsafe_delete: unsafe_delete.into_iter().flatten().next(),
             not_transactional: None,
-            not_durable: facts
-                .get(4)
-                .map(|name| format!("{name} is unlogged, temporary or foreign"))
-                .or(unless(5, "its server runs with fsync off")),
-            replicated: flag(&facts, 6).then(|| "a subscription writes to it".to_owned()),
-            family: text(&facts, 7).split(',').map(str::to_owned).collect(),
+            not_durable: self.why_not_durable(table).await?,
+            replicated: flag(&facts, 4).then(|| "a subscription writes to it".to_owned()),
+            family: text(&facts, 5).split(',').map(str::to_owned).collect(),
             home,
             can_skip_locked: !options.contains("storage_type=ustore")
-                && (flavor.version >= 90_500 || flavor.product == Product::OpenGauss),
+                && (self.flavor.version >= 90_500 || self.flavor.product == Product::OpenGauss),
             largest_row: LARGEST_ROW,
         })
+    }
+
+    async fn why_not_durable(&mut self, table: &Table) -> Result<Option<String>> {
+        let (pg, (_, family)) = (self.flavor.prefix, family(&self.flavor, &table.name));
+        let sql = format!(
+            "SELECT min(relname::text), current_setting('fsync') = 'on' FROM {pg}class
+             WHERE oid = ANY (ARRAY{family}) AND (relpersistence <> 'p' OR relkind = 'f')"
+        );
+        let facts = one_row(self.connection.client(), &sql).await?;
+        let unlogged = facts.get(0).map(|name| format!("{name} is unlogged, temporary or foreign"));
+        Ok(unlogged.or((!flag(&facts, 1)).then(|| "its server runs with fsync off".to_owned())))
+    }
+
+    /// A delete reaches the rows of a table that inherits, which has keys and columns of its own.
+    async fn new_hazard(&mut self, table: &Table, _: &[&TableName]) -> Result<Option<String>> {
+        let (pg, (oid, _)) = (self.flavor.prefix, family(&self.flavor, &table.name));
+        let sql = format!(
+            "SELECT inhrelid::regclass::text FROM {pg}inherits JOIN {pg}class c ON c.oid = inhparent
+             WHERE inhparent = {oid} AND relkind = 'r' LIMIT 1"
+        );
+        Ok(self.run(&sql).await?.first().map(|row| format!("{} inherits from it", text(row, 0))))
     }
 
     async fn begin_batch(&mut self, batch: Batch<'_>) -> Result<()> {

@@ -71,11 +71,25 @@ impl<'a> Source<'a> {
         }
         sinks.put(&mut cargo).await?;
         if self.deletes {
+            for place in 0..self.routes.len() {
+                self.check_for_new_hazards(place).await?;
+            }
             for (route, rows) in self.routes.iter().zip(&cargo.rows).rev() {
                 self.station.delete(&Chosen::rows(&route.source, route.key(), rows)?, rows.len()).await?;
             }
         }
         Ok(cargo)
+    }
+
+    async fn check_for_new_hazards(&mut self, place: usize) -> Result<()> {
+        let route = &self.routes[place];
+        let followed = self.routes.iter().flat_map(|child| &child.parents).filter(|(parent, _)| *parent == place);
+        let known: Vec<_> = followed.map(|(_, link)| link).chain(&route.keepers).map(|link| &link.table).collect();
+        match self.station.call(async |session| session.new_hazard(&route.source, &known).await).await? {
+            Some(why) => Err(Code::Conflict
+                .error(format!("rows can no longer be safely deleted from {}, because {why}", route.source.name))),
+            None => Ok(()),
+        }
     }
 
     async fn select(&mut self, place: usize, keys: &[Vec<u8>], cargo: &mut Cargo) -> Result<(), Halt> {

@@ -181,6 +181,18 @@ impl<'a> Bay<'a> {
         station.call(|session| ledger.record(session, entry, &bounds, &cells)).await
     }
 
+    /// The plan saw to this, but a move may run for days. A restore deletes nothing, and need not care.
+    pub(super) async fn check_durable(&self, station: &mut Station<'_>) -> Result<()> {
+        let table = &self.target.table;
+        if self.ledger.is_some()
+            && let Some(why) = station.call(async |session| session.why_not_durable(table).await).await?
+        {
+            let name = &table.name;
+            return Err(Code::Conflict.error(format!("the destination {name} can no longer be trusted, because {why}")));
+        }
+        Ok(())
+    }
+
     /// Lists these rows' copies as ours and unconfirmed.
     pub(super) async fn record(&mut self, station: &mut Station<'_>, rows: &[&[u8]]) -> Result<()> {
         let Some(ledger) = self.ledger.as_ref().filter(|_| !rows.is_empty()) else { return Ok(()) };

@@ -98,6 +98,7 @@ impl<'a> Database<'a> {
             if !bay.insert(&mut self.station, &new).await.map_err(|error| refusal(error, no_values))? {
                 return Err(Halt::Refused("the destination does not keep it under its key".to_owned()));
             }
+            bay.check_durable(&mut self.station).await?;
             bay.record(&mut self.station, &Vec::from_iter(rows.iter().map(Vec::as_slice))).await?;
         }
         self.station.commit().await.map_err(|error| refusal(error, no_values))?;
