@@ -174,6 +174,12 @@ impl Shelf {
         self.make_final(part)
     }
 
+    /// Fails if the claim has been fenced, in which case any line may have been replaced unseen.
+    pub fn check_claim(&mut self, claim: &Claim) -> Result<()> {
+        self.lock()?;
+        self.manifest.check_fence(claim)
+    }
+
     /// Also for a listed part whose writer stopped short of it.
     pub fn make_final(&self, part: &Part) -> Result<()> {
         let path = self.path.join(&part.file);

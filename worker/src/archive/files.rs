@@ -139,6 +139,10 @@ impl Rack<'_> {
         }
         let new: Vec<_> = rows.iter().zip(is_new).filter_map(|(row, is_new)| is_new.then_some(&row[..])).collect();
         if new.is_empty() && replaces.is_empty() {
+            // Adopted lines must pass the fence too.
+            if !self.lines.is_empty() {
+                self.shelf.check_claim(&self.claim)?;
+            }
             return Ok(None);
         }
 
