@@ -18,6 +18,10 @@ tls:
   # Serve plain HTTP/2, because a service mesh encrypts it.
   mesh: false
 
+archive:
+  # A PersistentVolumeClaim for file archives, which every worker and the coordinator mount at once.
+  existingClaim: ""
+
 # "[::]" in an IPv6 cluster.
 listenHost: 0.0.0.0
 # Where to send traces, by OTLP over gRPC.

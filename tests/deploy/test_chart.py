@@ -29,6 +29,16 @@ class Templates(unittest.TestCase):
         ]:
             self.assertIn(cause, run(["helm", "template", CHART, IMAGE, f"--set={values}"], self.env, exits=1).stderr)
 
+    def test_only_workers_can_write_to_the_archive_claim(self) -> None:
+        for template, read_only in [("worker", "false"), ("coordinator", "true"), ("cron-jobs", None)]:
+            render = ["helm", "template", CHART, IMAGE, f"-f={DEPLOY}/example-values.yaml"]
+            render.append(f"--show-only=templates/{template}.yaml")
+            self.assertNotIn("archive", run(render, self.env).stdout)
+            text = run([*render, "--set=archive.existingClaim=vault"], self.env).stdout
+            mount = f"mountPath: /srv/archive, readOnly: {read_only}"
+            for wanted in [mount, "ROWCALL_ARCHIVE_ROOT, value: /srv/archive", 'claimName: "vault"']:
+                self.assertEqual(wanted in text, read_only is not None, f"{wanted} in {template}")
+
 
 @needs("helm", "kube-apiserver", "etcd", "openssl")
 class Installed(unittest.TestCase):

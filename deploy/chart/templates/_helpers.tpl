@@ -46,6 +46,11 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* Empty for a client, which reads no files. */}}
+{{- define "rowcall.archiveClaim" -}}
+{{- if ne (last .) "client" }}{{ (first .).Values.archive.existingClaim }}{{ end }}
+{{- end }}
+
 {{- define "rowcall.env" -}}
 {{- $root := first . -}}
 - {name: TMPDIR, value: /tmp}
@@ -59,6 +64,9 @@ securityContext:
 {{- end }}
 {{- with $root.Values.otlpEndpoint }}
 - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote . }}}
+{{- end }}
+{{- if include "rowcall.archiveClaim" . }}
+- {name: ROWCALL_ARCHIVE_ROOT, value: /srv/archive}
 {{- end }}
 {{- range (get $root.Values (last .)).env }}
 - {{ toJson . }}
@@ -76,8 +84,12 @@ securityContext:
 {{- end }}
 
 {{- define "rowcall.mounts" -}}
+{{- $root := first . -}}
 - {name: tmp, mountPath: /tmp}
-{{- if not .Values.tls.mesh }}
+{{- if include "rowcall.archiveClaim" . }}
+- {name: archive, mountPath: /srv/archive, readOnly: {{ ne (last .) "worker" }}}
+{{- end }}
+{{- if not $root.Values.tls.mesh }}
 - {name: tls, mountPath: /etc/rowcall/tls, readOnly: true}
 {{- end }}
 {{- end }}
@@ -86,6 +98,10 @@ securityContext:
 {{- $root := first . -}}
 - name: tmp
   emptyDir: {{ eq (last .) "worker" | ternary (dict "sizeLimit" $root.Values.worker.spillLimit) dict | toJson }}
+{{- with include "rowcall.archiveClaim" . }}
+- name: archive
+  persistentVolumeClaim: {claimName: {{ quote . }}}
+{{- end }}
 {{- if not $root.Values.tls.mesh }}
 - name: tls
   secret:

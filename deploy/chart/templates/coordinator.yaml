@@ -70,7 +70,7 @@ spec:
           volumeMounts:
             - {name: state, mountPath: /var/lib/rowcall}
             - {name: config, mountPath: /etc/rowcall/config, readOnly: true}
-            {{- include "rowcall.mounts" . | nindent 12 }}
+            {{- include "rowcall.mounts" $this | nindent 12 }}
       volumes:
         - name: config
           projected:

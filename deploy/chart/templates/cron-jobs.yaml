@@ -37,6 +37,6 @@ spec:
               env:
                 {{- include "rowcall.key" (list $ "token") | nindent 16 }}
                 {{- include "rowcall.env" $this | nindent 16 }}
-              volumeMounts: {{- include "rowcall.mounts" $ | nindent 16 }}
+              volumeMounts: {{- include "rowcall.mounts" $this | nindent 16 }}
           volumes: {{- include "rowcall.volumes" $this | nindent 12 }}
 {{- end }}

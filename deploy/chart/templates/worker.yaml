@@ -33,7 +33,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 7461}
           {{- include "rowcall.probes" . | nindent 10 }}
-          volumeMounts: {{- include "rowcall.mounts" . | nindent 12 }}
+          volumeMounts: {{- include "rowcall.mounts" $this | nindent 12 }}
       volumes: {{- include "rowcall.volumes" $this | nindent 8 }}
 ---
 apiVersion: policy/v1
