@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary against real servers. docs/testing.md describes the harness.
 
 mod alerts;
+mod archive;
 mod bad_input;
 mod cases;
 mod check;

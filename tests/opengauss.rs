@@ -10,7 +10,7 @@ use tokio_postgres::SimpleQueryMessage;
 
 use crate::cases::run_suite;
 use crate::support::{
-    DRIFT, DRIFTED, ITEMS, PASSWORD_PREFIX, Postgres, Relay, Rowcall, Side, assert_no_faults, wait_until,
+    DRIFT, DRIFTED, ITEMS, PASSWORD_PREFIX, Postgres, Relay, Rowcall, Side, assert_no_faults, pair, wait_until,
 };
 
 const MODES: [&str; 2] = ["A", "PG"];
@@ -383,5 +383,27 @@ fn fits_counts_bytes_and_empty_strings_where_the_mode_does() {
         assert_eq!(found.listed(), Vec::from_iter(misfits.iter().map(|key| format!("violation {key}"))), "mode {mode}");
         user.command(["repair", &user.compare(&source, &target).run().job(), "--apply"]).run().exits(1);
         assert_eq!(target.number("SELECT 5 - count(*) FROM t"), misfits.len() as u64, "mode {mode}");
+    }
+}
+
+#[test]
+#[ignore = "needs ROWCALL_TEST_OPENGAUSS"]
+fn rows_that_are_archived_to_opengauss_compare_as_equal() {
+    const ORDERS: &str = "CREATE TABLE orders (id bigint PRIMARY KEY, note text, amount numeric(12,2), day date,
+            seen timestamptz, paid boolean, scan bytea, ratio float8);
+        INSERT INTO orders SELECT g, nullif('山 ' || g, '山 2'), g / 4.0, date '2031-01-01' + g,
+            timestamptz '2031-01-01 08:00:00.5+00' + g * interval '1 hour', g % 2 = 0, decode(md5(g::text), 'hex'), g / 3.0
+        FROM generate_series(1, 500) g;
+        UPDATE orders SET note = '' WHERE id = 7";
+    for mode in MODES {
+        let ((source, twin), gauss, rowcall) = (pair(ORDERS), Gauss::schema(mode), Rowcall::new());
+        let flags = ["--table", "orders", "--where", "id > 0", "--create", "--apply"];
+        let outcome = rowcall.command(["archive", &source.url(), &gauss.url()]).args(flags).json().run();
+        // Mode A would turn the empty text into NULL.
+        let left = if mode == "A" { vec!["7"] } else { vec![] };
+        outcome.exits(left.len() as i32);
+        assert_eq!(source.column("SELECT id FROM orders"), left);
+        twin.sql(&format!("DELETE FROM orders WHERE id IN (SELECT id FROM {}.orders)", source.name()));
+        rowcall.compare(&twin, &gauss).args(["--table", "orders"]).run().exits(0);
     }
 }

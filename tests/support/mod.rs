@@ -11,6 +11,7 @@ mod postgres;
 mod relay;
 mod server;
 mod site;
+mod tripwire;
 mod types;
 mod webhooks;
 
@@ -19,7 +20,7 @@ use std::time::{Duration, Instant};
 
 pub use certificates::issue;
 pub use cluster::{CLIENT_TOKEN, Cluster, WORKER_TOKEN, announced};
-pub use command::Rowcall;
+pub use command::{Invocation, Rowcall, Running};
 pub use gate::Gate;
 pub use mysql::{Database, LIKE_TYPES, MySql, mysql_literal};
 pub use outcome::{Difference, Outcome};
@@ -27,6 +28,7 @@ pub use postgres::{Address, Postgres, Schema, drifted_pair, literal, pair};
 pub use relay::Relay;
 pub use server::Server;
 pub use site::Site;
+pub use tripwire::{Step, Tripwire};
 pub use types::{ColumnType, column_types, create_user_types};
 pub use webhooks::{SIGNING_SECRET, Webhooks};
 

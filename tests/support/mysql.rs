@@ -18,6 +18,12 @@ impl MySql {
         &SHARED
     }
 
+    /// Shared too, but it syncs its commits, as an archive's destination must.
+    pub fn durable() -> &'static Self {
+        static DURABLE: LazyLock<MySql> = LazyLock::new(|| MySql::private(&["innodb-flush-log-at-trx-commit=1"]));
+        &DURABLE
+    }
+
     pub fn private(settings: &[&str]) -> Self {
         Self { server: Server::launch("mariadb", settings) }
     }

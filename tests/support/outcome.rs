@@ -103,6 +103,9 @@ pub struct Difference {
     pub key: Vec<(String, Option<String>)>,
     #[serde(default)]
     pub columns: Map<String, Value>,
+    /// Why an archive left the row.
+    #[serde(default)]
+    pub reason: String,
 }
 
 impl Difference {

@@ -23,6 +23,13 @@ impl Postgres {
         &SHARED
     }
 
+    /// Shared too, but it syncs its commits, as an archive's destination must.
+    pub fn durable() -> &'static Self {
+        static DURABLE: LazyLock<Postgres> =
+            LazyLock::new(|| Postgres { server: Server::launch("postgres", &[&SETTINGS[..], &["fsync=on"]].concat()) });
+        &DURABLE
+    }
+
     pub fn private() -> Self {
         Self { server: Server::launch("postgres", &SETTINGS) }
     }
