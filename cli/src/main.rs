@@ -120,7 +120,8 @@ fn main() {
         Command::Coordinator(_) => ("rowcall-coordinator", "info"),
         Command::Worker(_) => ("rowcall-worker", "info"),
         // A client's report already says what went wrong.
-        _ => ("rowcall", "error"),
+        // A move that waits for a replica would otherwise seem to hang.
+        _ => ("rowcall", "error,rowcall_worker::archive::pace=warn"),
     };
     log.start(level);
     let runtime = tokio::runtime::Runtime::new();

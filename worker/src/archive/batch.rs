@@ -85,7 +85,7 @@ impl<'a> Source<'a> {
         let route = &self.routes[place];
         let followed = self.routes.iter().flat_map(|child| &child.parents).filter(|(parent, _)| *parent == place);
         let known: Vec<_> = followed.map(|(_, link)| link).chain(&route.keepers).map(|link| &link.table).collect();
-        match self.station.call(async |session| session.new_hazard(&route.source, &known).await).await? {
+        match self.station.call(|session| session.new_hazard(&route.source, &known)).await? {
             Some(why) => Err(Code::Conflict
                 .error(format!("rows can no longer be safely deleted from {}, because {why}", route.source.name))),
             None => Ok(()),

@@ -54,3 +54,19 @@ impl Cargo {
         Ok(())
     }
 }
+
+/// Rows or their keys. A batch that is refused is halved until the row at fault stands alone.
+#[derive(Default)]
+pub(super) struct Halves(Vec<Vec<Vec<u8>>>);
+
+impl Halves {
+    /// What is left of a refused batch, and otherwise a fresh one. `None` at the end.
+    pub(super) fn next(&mut self, fresh: impl FnOnce() -> Result<Vec<Vec<u8>>>) -> Result<Option<Vec<Vec<u8>>>> {
+        Ok(Some(self.0.pop().map_or_else(fresh, Ok)?).filter(|batch| !batch.is_empty()))
+    }
+
+    pub(super) fn split(&mut self, mut batch: Vec<Vec<u8>>) {
+        let second = batch.split_off(batch.len() / 2);
+        self.0.extend([second, batch]);
+    }
+}

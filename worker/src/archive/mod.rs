@@ -1,7 +1,7 @@
 //! Moves, copies or restores one shard, a batch at a time. [`batch`] has the five steps, and their guarantee.
 //!
-//! The shard's keys are listed first, with no lock, so that a lock never waits on a scan. A batch that is refused is
-//! halved until the row at fault stands alone. Rows that are locked or referred to are tried again after the others.
+//! The shard's keys are listed first, with no lock, so that a lock never waits on a scan. Rows that are locked or
+//! referred to are tried again after the others.
 
 mod batch;
 mod cargo;
@@ -12,12 +12,12 @@ mod restore;
 mod sink;
 mod station;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use batch::Source;
-use cargo::{Cargo, Halt};
+use cargo::{Cargo, Halt, Halves};
 use jiff::Timestamp;
 use pace::Pace;
 use rowcall_common::archive::{Mode, MovePlan};
@@ -77,10 +77,8 @@ async fn archive(account: &mut Account<'_>, links: &mut [Link]) -> Result<()> {
     let mut stuck_since = None;
     while keys.peek().is_some() {
         let (mut waiting, mut is_any_locked, arrived) = (Sorter::new(WAITING_MEMORY), false, account.arrived);
-        let mut batches = VecDeque::new();
-        while let Some(mut batch) =
-            batches.pop_front().map_or_else(|| take(&mut keys, pace.batch_rows()), |it| Ok(Some(it)))?
-        {
+        let mut halves = Halves::default();
+        while let Some(mut batch) = halves.next(|| take(&mut keys, pace.batch_rows()))? {
             pace.wait(&mut source.station, replicas).await?;
             let started = Instant::now();
             let (cargo, waits) = match source.carry(&batch, &mut sinks).await {
@@ -91,8 +89,7 @@ async fn archive(account: &mut Account<'_>, links: &mut [Link]) -> Result<()> {
                 }
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(_) if batch.len() > 1 => {
-                    batches.push_front(batch.split_off(batch.len() / 2));
-                    batches.push_front(batch);
+                    halves.split(batch);
                     continue;
                 }
                 Err(Halt::Refused(reason)) => (account.refused(batch.remove(0), reason)?, Vec::new()),
@@ -138,14 +135,13 @@ async fn list_keys(attempt: &Attempt<'_>, link: &mut Link) -> Result<SortedRows>
     listed.await.map_err(|error| reader.fail(error))
 }
 
-/// `None` if there are no more.
-fn take(keys: &mut SortedRows, most: usize) -> Result<Option<Vec<Vec<u8>>>> {
+fn take(keys: &mut SortedRows, most: usize) -> Result<Vec<Vec<u8>>> {
     let mut batch = Vec::new();
     while let Some((_, key)) = keys.peek().filter(|_| batch.len() < most) {
         batch.push(key.to_vec());
         keys.advance()?;
     }
-    Ok(Some(batch).filter(|batch| !batch.is_empty()))
+    Ok(batch)
 }
 
 impl Account<'_> {

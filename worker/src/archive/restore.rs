@@ -1,6 +1,5 @@
 //! Loads some of a table's parts, by the same insert and read-back as a move.
 
-use std::collections::VecDeque;
 use std::time::Instant;
 
 use rowcall_common::archive::RowJson;
@@ -11,7 +10,7 @@ use rowcall_files::Shelf;
 use tokio::task::block_in_place;
 
 use super::Account;
-use super::cargo::{Cargo, Halt};
+use super::cargo::{Cargo, Halt, Halves};
 use super::pace::Pace;
 use super::sink::Sinks;
 
@@ -35,9 +34,8 @@ pub(super) async fn run<'a>(account: &mut Account<'a>, link: &'a mut Link) -> Re
     for listed in listed {
         let rows = (0..).zip(block_in_place(|| shelf.read(&listed.part, &json))?);
         let mut rows = rows.filter(|(line, _)| !listed.replaced.contains(*line)).map(|(_, row)| row);
-        let mut batches = VecDeque::new();
-        let mut next = |most: usize| Some(Vec::from_iter(rows.by_ref().take(most))).filter(|batch| !batch.is_empty());
-        while let Some(mut batch) = batches.pop_front().or_else(|| next(pace.batch_rows())) {
+        let mut halves = Halves::default();
+        while let Some(mut batch) = halves.next(|| Ok(rows.by_ref().take(pace.batch_rows()).collect()))? {
             pace.check_time()?;
             let (mut cargo, started) = (Cargo { rows: vec![batch.clone()], ..Cargo::default() }, Instant::now());
             let put = async {
@@ -50,8 +48,7 @@ pub(super) async fn run<'a>(account: &mut Account<'a>, link: &'a mut Link) -> Re
                 Ok(()) => pace.learn(batch.len(), cargo.bytes(), started.elapsed()),
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(_) if batch.len() > 1 => {
-                    batches.push_front(batch.split_off(batch.len() / 2));
-                    batches.push_front(batch);
+                    halves.split(batch);
                     continue;
                 }
                 Err(Halt::Refused(reason) | Halt::Later(reason)) => cargo = account.refused(batch.remove(0), reason)?,

@@ -185,7 +185,7 @@ impl<'a> Bay<'a> {
     pub(super) async fn check_durable(&self, station: &mut Station<'_>) -> Result<()> {
         let table = &self.target.table;
         if self.ledger.is_some()
-            && let Some(why) = station.call(async |session| session.why_not_durable(table).await).await?
+            && let Some(why) = station.call(|session| session.why_not_durable(table)).await?
         {
             let name = &table.name;
             return Err(Code::Conflict.error(format!("the destination {name} can no longer be trusted, because {why}")));
