@@ -87,7 +87,9 @@ impl Client {
     }
 
     pub async fn differences(&self, request: v1::ListDifferencesRequest) -> Result<v1::ListDifferencesResponse> {
-        self.answer(self.jobs.clone().list_differences(request).await)
+        let page = self.answer(self.jobs.clone().list_differences(request).await)?;
+        page.groups.iter().try_for_each(v1::DifferenceGroup::check_places)?;
+        Ok(page)
     }
 
     pub async fn repair(&self, request: v1::RepairRequest) -> Result<impl Stream<Item = Result<v1::RepairEvent>>> {

@@ -5,6 +5,8 @@ pub mod archive;
 pub mod check;
 pub mod config;
 mod error;
+#[cfg(test)]
+mod fuzz;
 pub mod merge;
 pub mod names;
 pub mod plan;

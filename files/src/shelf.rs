@@ -220,7 +220,8 @@ impl Shelf {
         let row = |line: io::Result<Vec<u8>>| {
             json.read(&line.map_err(|error| damaged(&path, error))?).map_err(|error| damaged(&path, error))
         };
-        let rows = lines.map(row).collect::<Result<Vec<_>>>()?;
+        // One more than is listed shows a surplus, which must not fill the memory first.
+        let rows = lines.take((part.rows as usize).saturating_add(1)).map(row).collect::<Result<Vec<_>>>()?;
         if rows.len() as u64 == part.rows {
             Ok(rows)
         } else {

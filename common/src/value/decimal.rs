@@ -153,6 +153,7 @@ impl Decimal {
             return None;
         }
         Self::finite(sign, i16::from_be_bytes(*weight).into(), u16::from_be_bytes(*scale), groups)
+            .filter(|decimal| i64::from(decimal.fraction_digits().max(decimal.scale.into())) <= MAX_SCALE)
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {

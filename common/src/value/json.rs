@@ -15,7 +15,7 @@ pub(super) const MAX_DEPTH: usize = 512;
 pub(super) fn structure(text: &[u8]) -> Option<Vec<u8>> {
     let mut reader = Reader { rest: text, out: Vec::with_capacity(text.len()) };
     reader.value(0)?;
-    reader.rest.trim_ascii().is_empty().then_some(reader.out)
+    after_blanks(reader.rest).is_empty().then_some(reader.out)
 }
 
 /// The structure of an SQL array as nested JSON arrays. `None` if JSON cannot say the same.
@@ -67,6 +67,14 @@ fn is_number(text: &[u8]) -> bool {
     matches!(unsigned, [b'0'..=b'9', ..]) && !matches!(unsigned, [b'0', b'0'..=b'9', ..]) && digits_follow_point
 }
 
+/// `trim_ascii` would also take a form feed, which JSON forbids.
+fn after_blanks(mut text: &[u8]) -> &[u8] {
+    while let [b' ' | b'\t' | b'\n' | b'\r', rest @ ..] = text {
+        text = rest;
+    }
+    text
+}
+
 struct Reader<'a> {
     rest: &'a [u8],
     out: Vec<u8>,
@@ -80,7 +88,7 @@ struct Member {
 
 impl Reader<'_> {
     fn take(&mut self, token: &[u8]) -> bool {
-        self.rest = self.rest.trim_ascii_start();
+        self.rest = after_blanks(self.rest);
         self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
 
@@ -89,7 +97,7 @@ impl Reader<'_> {
     }
 
     fn value(&mut self, depth: usize) -> Option<()> {
-        self.rest = self.rest.trim_ascii_start();
+        self.rest = after_blanks(self.rest);
         match *self.rest.first()? {
             b'[' | b'{' if depth == MAX_DEPTH => None,
             b'[' => self.array(depth + 1),
@@ -113,7 +121,7 @@ impl Reader<'_> {
     }
 
     fn string(&mut self) -> Option<()> {
-        self.rest = self.rest.trim_ascii_start();
+        self.rest = after_blanks(self.rest);
         self.rest.first().filter(|&&byte| byte == b'"')?;
         let (mut end, mut has_escapes) = (1, false);
         loop {

@@ -6,6 +6,8 @@
 //! A password that was not percent-encoded can end up in any part of a URL, so errors name parts and do not quote them.
 
 mod environment;
+#[cfg(test)]
+mod fuzz;
 mod mysql;
 mod parameters;
 mod passfile;
@@ -267,7 +269,9 @@ impl Address {
     fn into_database(self, label: String, secrets: Secrets) -> Result<Database> {
         // A bad certificate or key is refused now, not by each worker.
         self.tls_config(&secrets)?;
-        Ok(Database { label, url: self.canonical_url(), secrets })
+        let url = self.canonical_url();
+        url::check_length(&url)?;
+        Ok(Database { label, url, secrets })
     }
 
     fn canonical_url(&self) -> String {
@@ -343,12 +347,13 @@ impl Host {
             "" => None,
             _ => Some(ip.parse().map_err(|_| Key::HostAddr.must_be("a numeric IP address"))?),
         };
+        let lower = name.to_lowercase();
         let name = match (name, ip) {
             ("", None) => return Err(Code::Invalid.error("the URL names no host; write postgres://USER@HOST/DATABASE")),
             ("", Some(ip)) => ip.to_string(),
             _ if name.starts_with('/') => name.to_owned(),
-            _ if name.parse::<IpAddr>().is_ok() || name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c)) => {
-                name.to_lowercase()
+            _ if lower.parse::<IpAddr>().is_ok() || lower.chars().all(|c| c.is_alphanumeric() || "._-".contains(c)) => {
+                lower
             }
             _ => return Err(Key::Host.must_be("a host name, an IP address or the absolute path of a socket's folder")),
         };

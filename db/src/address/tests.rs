@@ -273,3 +273,17 @@ fn only_a_leading_name_is_a_label() {
         assert_eq!(split_label(argument), (None, argument));
     }
 }
+
+#[test]
+fn a_url_is_refused_if_it_or_its_canonical_form_is_too_long() {
+    assert!(sent(&format!("postgres://u:{}@h/d", "x".repeat(4000))).is_ok());
+    for database in ["?".repeat(1 << 20), "+".repeat(4000)] {
+        assert!(sent(&format!("postgres://u@h/{database}")).unwrap_err().message.contains("over 8 KB"));
+    }
+}
+
+#[test]
+fn a_host_is_judged_in_the_lower_case_that_workers_get() {
+    assert_eq!(sent("postgres://u@É/d").unwrap().url, "postgres://u@é:5432/d");
+    assert!(sent("postgres://u@İ/d").unwrap_err().message.contains("a host name"));
+}

@@ -11,12 +11,22 @@ use super::{Engine, SCHEMES, mysql, parse_port};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ENCODE_HINT: &str = "in a password or a name, write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25";
+/// Room for a token as the password. Finding the query takes time by the square of the length.
+const LONGEST_BYTES: usize = 8 << 10;
+
+pub fn check_length(url: &str) -> Result<()> {
+    if url.len() > LONGEST_BYTES {
+        return Err(Code::Invalid.error(format!("the URL is over {} KB when written in full", LONGEST_BYTES >> 10)));
+    }
+    Ok(())
+}
 
 pub fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
 pub fn parse(url: &str) -> Result<(Engine, Parameters)> {
+    check_length(url)?;
     let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
     let engine = engine(&scheme.to_ascii_lowercase())?;
     let (user_info, rest) = split_user_info(engine, rest)?;

@@ -16,6 +16,8 @@ pub(super) const MICROS: i64 = 1_000_000;
 pub(super) const NOT_UNICODE: u8 = 0xFF;
 /// Stands for text that the server would not convert.
 pub(super) const TOO_LARGE: u8 = 0xFE;
+/// The server's own limit on `char(n)`. The blanks mean nothing, so a catalog that claims more is not believed.
+const LONGEST_CHAR: usize = 255;
 const DAY_SECONDS: i64 = 86_400;
 const EPOCH: Date = Date::constant(2000, 1, 1);
 /// A row's map of NULLs starts with two unused bits.
@@ -106,7 +108,7 @@ impl Conversion {
             ) => match kind {
                 Kind::Uuid => Self::Uuid,
                 Kind::Text | Kind::PaddedText | Kind::Bytes | Kind::Json | Kind::Other => Self::String {
-                    pad_to: if *kind == Kind::PaddedText { types::length(column?) } else { 0 },
+                    pad_to: if *kind == Kind::PaddedText { types::length(column?).min(LONGEST_CHAR) } else { 0 },
                     is_recoded: types::lossy_charset(column?).is_some(),
                 },
                 _ => return None,
@@ -219,5 +221,24 @@ impl Moment {
 
     fn date_text(&self) -> String {
         format!("{:04}-{:02}-{:02}", self.year, self.month, self.day)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_catalog_cannot_have_text_padded_without_limit() {
+        let column = types::column(types::Definition {
+            name: "a",
+            declared_type: "char(2147483648)",
+            collation: "utf8mb4_bin",
+            nullable: true,
+            is_checked_as_json: false,
+        });
+        let (sent, mut row) = (packets::Column::new(ColumnType::MYSQL_TYPE_STRING), Vec::new());
+        Converter::new(&[sent], &[column], 0).unwrap().convert(b"\0\0\x01a", &mut row).unwrap();
+        assert_eq!(row, [&255i32.to_be_bytes()[..], b"a", &[b' '; 254]].concat());
     }
 }

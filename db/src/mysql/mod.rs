@@ -10,6 +10,8 @@ mod datum;
 mod dialect;
 mod digest;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod insert;
 mod moving;
 mod sequences;

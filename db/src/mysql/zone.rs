@@ -53,7 +53,8 @@ impl SessionZone {
 }
 
 pub(super) fn offset_text(seconds: i32) -> String {
-    format!("{}{:02}:{:02}", if seconds < 0 { '-' } else { '+' }, seconds.abs() / 3600, seconds.abs() / 60 % 60)
+    let minutes = (seconds / 60).abs();
+    format!("{}{:02}:{:02}", if seconds < 0 { '-' } else { '+' }, minutes / 60, minutes % 60)
 }
 
 /// The server names its system's zone only by letters such as CST, which stand for several.
@@ -74,4 +75,14 @@ pub(super) async fn of_server(wire: &mut Wire) -> Result<String> {
         ("SYSTEM", ..) => format!("SYSTEM ({})", facts.text("letters")),
         (zone, ..) => zone.to_owned(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_offset_that_a_server_names_can_be_written() {
+        assert_eq!([19_800, -12_600, i32::MIN].map(offset_text), ["+05:30", "-03:30", "-596523:14"]);
+    }
 }

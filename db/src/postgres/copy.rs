@@ -45,7 +45,7 @@ impl CopyRows {
 
 /// The cells of a message's row, if it has one.
 #[inline]
-fn row_of(message: &[u8], first: bool) -> Result<Option<&[u8]>> {
+pub(super) fn row_of(message: &[u8], first: bool) -> Result<Option<&[u8]>> {
     let malformed = || Code::Query.error("the server's binary COPY stream is malformed");
     let message = if first { message.strip_prefix(HEADER).ok_or_else(malformed)? } else { message };
     if message.is_empty() || message == TRAILER {

@@ -7,6 +7,8 @@ mod dialect;
 mod digest;
 mod error;
 mod flavor;
+#[cfg(test)]
+mod fuzz;
 mod login;
 mod moving;
 mod portable_digest;

@@ -181,3 +181,20 @@ fn a_bad_tolerance_says_what_is_valid() {
         assert!(message.contains(says), "{message}");
     }
 }
+
+#[test]
+fn a_form_feed_is_not_a_blank_in_json() {
+    assert!(is_equal(&stored(Json, "[1]"), &stored(Text, " [\t1\r]\n")));
+    for text in ["\x0C[1]", "[1\x0C]", "[1]\x0C"] {
+        assert!(!is_equal(&stored(Json, "[1]"), &stored(Text, text)), "{text:?}");
+    }
+}
+
+#[test]
+fn a_cell_with_more_places_than_a_decimal_holds_is_refused() {
+    let decodes = |weight: i16, scale: i16, group: i16| {
+        Value::decode(&Decimal, Some(&[1, weight, 0, scale, group].map(i16::to_be_bytes).concat())).is_ok()
+    };
+    assert!(decodes(-4096, 16_383, 10));
+    assert!(!decodes(0, 16_384, 10) && !decodes(-4096, 0, 1));
+}

@@ -1,4 +1,5 @@
 mod equality;
+mod fuzz;
 mod properties;
 mod recorded;
 

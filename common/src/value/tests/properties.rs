@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 
-fn kinds() -> Vec<Kind> {
+pub(super) fn kinds() -> Vec<Kind> {
     use Kind::*;
     let scalars = [
         Bool,
@@ -68,7 +68,7 @@ fn value(rng: &mut Rng, kind: &Kind) -> Value<'static> {
     }
 }
 
-fn any_stored(rng: &mut Rng, kind: &Kind) -> Stored {
+pub(super) fn any_stored(rng: &mut Rng, kind: &Kind) -> Stored {
     Stored::new(kind.clone(), &value(rng, kind))
 }
 
