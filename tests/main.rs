@@ -22,6 +22,7 @@ mod repair;
 mod reports;
 mod schedules;
 mod security;
+mod sharding;
 mod support;
 mod tables;
 mod telemetry;

@@ -84,6 +84,9 @@ pub struct Index {
     pub primary: bool,
     /// Rows lie on disk in another order, so reading a range through this index is slower than a scan.
     pub scattered: bool,
+    /// By the statistics, few rows share a value of the first column.
+    #[serde(default)]
+    pub has_selective_lead: bool,
 }
 
 /// A foreign key, as the table that it points at sees it.

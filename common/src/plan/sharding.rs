@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Member, interchangeable};
 use crate::schema::{Column, Index, Order};
-use crate::spec::{JobSpec, ShardBy};
+use crate::spec::{JobSpec, ShardBy, Work};
+use crate::value::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sharding {
@@ -28,8 +29,15 @@ impl Sharding {
         let by_key = source.table.indexes.iter().flat_map(|index| {
             (1..=index.columns.len()).rev().map(|length| (ShardBy::Key, index.columns[..length].to_vec()))
         });
+        // Buckets that are ranges of an integer need no second scan to find their rows.
+        let has_digests = matches!(spec.work, Work::Compare | Work::Vote(_)) && spec.shard_rows.is_none();
+        let is_integer = |name: &String| source.key().iter().any(|it| it.name == *name && it.kind == Kind::Int);
+        let leads =
+            source.table.indexes.iter().filter(|index| has_digests && index.has_selective_lead && !index.scattered);
+        let by_lead = leads.filter_map(|index| index.columns.first()).filter(|name| is_integer(name));
         by_time
             .filter(|_| spec.shard_by != Some(ShardBy::Key))
+            .chain(by_lead.map(|name| (ShardBy::Key, vec![name.clone()])))
             .chain(by_key)
             .flat_map(|(by, columns)| {
                 [false, true].map(|has_null_shard| Self { by, columns: columns.clone(), has_null_shard })

@@ -12,17 +12,24 @@ use rowcall_proto::v1::{AttemptEnded, Hello, OpenSlot, RunShard};
 use tokio::sync::mpsc;
 
 use super::Dispatcher;
-use crate::pages::live::JoinedWorker;
 use crate::scheduler::{AttemptId, Failure, SlotId, Work, WorkerId};
 use crate::store::{JobKey, ResultKey, ShardKey, ShardState, UnitEnd};
+
+#[derive(Clone)]
+pub(crate) struct JoinedWorker {
+    pub name: String,
+    pub slots: u32,
+    pub joined: jiff::Timestamp,
+    pub(super) orders: mpsc::UnboundedSender<Order>,
+}
 
 impl Dispatcher {
     pub(crate) fn worker_joined(&mut self, hello: &Hello, orders: mpsc::UnboundedSender<Order>) -> WorkerId {
         self.last_worker += 1;
         tracing::info!(worker = self.last_worker, name = hello.name, slots = hello.slots, "worker joined");
-        self.workers.insert(self.last_worker, orders);
-        let joined = JoinedWorker { name: hello.name.clone(), slots: hello.slots, joined: jiff::Timestamp::now() };
-        self.roster.insert(self.last_worker, joined);
+        let joined =
+            JoinedWorker { name: hello.name.clone(), slots: hello.slots, joined: jiff::Timestamp::now(), orders };
+        self.workers.insert(self.last_worker, joined);
         self.scheduler.worker_joined(self.last_worker, hello.slots, Instant::now());
         self.last_worker
     }
@@ -30,7 +37,6 @@ impl Dispatcher {
     pub(crate) fn worker_left(&mut self, worker: WorkerId) {
         if self.workers.remove(&worker).is_some() {
             tracing::info!(worker, "worker left");
-            self.roster.remove(&worker);
             self.slot_plans.retain(|(owner, _), _| *owner != worker);
             self.telemetry.attempts_lost(Code::WorkerLost, |(owner, _)| owner == worker);
             self.scheduler.worker_left(worker, Instant::now());

@@ -9,6 +9,7 @@ mod settling;
 mod strategy;
 mod telemetry;
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -60,8 +61,7 @@ pub(crate) struct Dispatcher {
     pub announced: Option<JobKey>,
     telemetry: Telemetry,
     runs: HashMap<JobKey, Run>,
-    workers: HashMap<WorkerId, mpsc::UnboundedSender<Order>>,
-    pub roster: std::collections::BTreeMap<WorkerId, crate::pages::live::JoinedWorker>,
+    pub workers: BTreeMap<WorkerId, attempts::JoinedWorker>,
     last_worker: WorkerId,
     /// The plan that each slot has been sent.
     slot_plans: HashMap<(WorkerId, SlotId), PlanKey>,
@@ -141,8 +141,7 @@ impl Dispatcher {
             announced: None,
             telemetry: Telemetry::default(),
             runs: HashMap::new(),
-            workers: HashMap::new(),
-            roster: Default::default(),
+            workers: BTreeMap::new(),
             last_worker: 0,
             slot_plans: HashMap::new(),
             rows_in_flight: HashMap::new(),
@@ -212,7 +211,7 @@ impl Dispatcher {
 
     fn order(&self, worker: WorkerId, order: Order) {
         // If the stream is gone, the news of that is on its way.
-        self.workers.get(&worker).map(|orders| orders.send(order));
+        self.workers.get(&worker).map(|worker| worker.orders.send(order));
     }
 
     fn run(&mut self, job: JobKey) -> Result<&mut Run> {

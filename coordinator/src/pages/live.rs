@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use jiff::Timestamp;
 use rowcall_common::report::JobStatus;
 use rowcall_common::text::number;
 use rowcall_common::{Code, Result};
@@ -24,13 +23,6 @@ use crate::api::Tokens;
 use rowcall_common::text::word;
 
 const JOBS_PER_PAGE: usize = 50;
-
-#[derive(Clone)]
-pub(crate) struct JoinedWorker {
-    pub name: String,
-    pub slots: u32,
-    pub joined: Timestamp,
-}
 
 #[derive(Template)]
 #[template(path = "jobs.html")]
@@ -65,8 +57,9 @@ async fn jobs(coordinator: Coordinator, before: Option<String>) -> Result<String
     let mut jobs = coordinator.list(JOBS_PER_PAGE as u32 + 1, before.as_deref()).await?;
     let older_than = (jobs.len() > JOBS_PER_PAGE).then(|| jobs[JOBS_PER_PAGE - 1].job.clone());
     jobs.truncate(JOBS_PER_PAGE);
-    let roster = coordinator.dispatcher.call(|dispatcher| Ok(dispatcher.roster.clone())).await?;
-    let workers = roster.into_values().map(|it| (shown(&it.name), it.slots, time(it.joined))).collect();
+    let roster =
+        coordinator.dispatcher.call(|dispatcher| Ok(Vec::from_iter(dispatcher.workers.values().cloned()))).await?;
+    let workers = roster.into_iter().map(|it| (shown(&it.name), it.slots, time(it.joined))).collect();
     fill(&Jobs { jobs: jobs.into_iter().map(job_line).collect(), older_than, workers })
 }
 

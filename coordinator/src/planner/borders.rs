@@ -11,8 +11,8 @@ use rowcall_common::archive::MovePlan;
 use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
-use rowcall_common::shard::{Border, Range, Shard};
-use rowcall_common::spec::{MAX_DATABASES, Side};
+use rowcall_common::shard::{Border, Range, Shard, leading_values, take_integer};
+use rowcall_common::spec::{MAX_DATABASES, ShardBy, Side};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::{Comparison, Condition, Output, Query, Reading, Session, within};
 
@@ -49,6 +49,8 @@ struct Position {
     rows: u64,
     /// Of an integer shard column, once it has been asked for.
     greatest: Option<Border>,
+    /// Rows that equal the border, where they were counted.
+    run: u64,
 }
 
 /// The next border and the rows before it, if there is one, and whether it is the last.
@@ -58,6 +60,7 @@ impl Position {
     fn pass(&mut self, border: &Border, rows: u64) {
         self.border = Some(border.clone());
         self.rows += rows;
+        self.run = 0;
     }
 
     /// Above the border, not from it, so that a run of equal keys cannot give the same border twice.
@@ -77,7 +80,20 @@ impl Position {
         let estimated = plan.source().table.estimated_rows;
         // Statistics that the walk has left far behind say nothing.
         let rest = if self.rows > estimated + estimated / 8 { self.rows } else { estimated.saturating_sub(self.rows) };
-        if plan.sharding.columns.is_empty() { rest } else { rest.min(plan.shard_rows(self.rows)) }
+        if plan.sharding.columns.is_empty() { rest } else { rest.min(plan.shard_rows(self.rows)).max(self.run) }
+    }
+
+    /// One instant can hold most of a table. Its shard must know that, to size its buckets and its patience.
+    async fn count_run(&mut self, session: &mut dyn Session, plan: &Plan) -> Result<()> {
+        let is_by_time = plan.sharding.by == ShardBy::Time && plan.trial_shard_rows.is_some();
+        let Some(border) = self.border.as_ref().filter(|_| is_by_time) else { return Ok(()) };
+        let columns = &plan.source().shard_columns;
+        let mut query = Query { output: Output::Count, ..Query::chosen_rows(plan, plan.lead) };
+        query.conditions.push(Condition::KeyIn(columns, vec![leading_values(&border.0, columns)?]));
+        if let Some(mut row) = session.fetch(&query).await?.get(0) {
+            self.run = take_integer(&mut row)? as u64;
+        }
+        Ok(())
     }
 
     /// N unique integers hold at most N rows, so where they are dense the index need not be walked.
@@ -99,6 +115,7 @@ impl Position {
     }
 
     async fn step(&mut self, session: &mut dyn Session, plan: &Plan) -> Result<Step> {
+        self.count_run(session, plan).await?;
         let (rows, rows_left) = (plan.shard_rows(self.rows), self.rows_left(plan));
         let first_of = |rows: RowBatch| rows.get(0).map(|row| Border(row.to_vec()));
         let is_large = self.rows > 0 && plan.source().table.estimated_rows.saturating_sub(self.rows) > LARGE_REST;
@@ -120,7 +137,7 @@ impl Position {
         }
         let next = Query { only_row: Some(rows - u64::from(self.border.is_some())), ..query };
         Ok(match first_of(session.fetch(&next).await?) {
-            Some(border) => (Some((border, rows)), false),
+            Some(border) => (Some((border, rows + self.run.saturating_sub(1))), false),
             None => (greatest.map(|border| (border, rows_left)), true),
         })
     }
@@ -166,7 +183,7 @@ impl Planner {
             let (rows, last) = page.await?;
             after = last.as_ref().map(|(key, ..)| *key);
             if let Some((_, Shard { range: Range::Between { to, .. }, .. }, _)) = last {
-                position = Position { border: to, rows: position.rows + rows, greatest: None };
+                position = Position { border: to, rows: position.rows + rows, ..Position::default() };
             }
         }
         if tiled { Ok(()) } else { self.cut_from(cut, plan, position).await }
@@ -180,7 +197,7 @@ impl Planner {
         let mut led = Cow::Borrowed(plan);
         loop {
             let plan = &*led;
-            let (steps, ended) = match walk(&mut self.probes[plan.lead], plan, position.clone()).await {
+            let (steps, last_rows) = match walk(&mut self.probes[plan.lead], plan, position.clone()).await {
                 Ok(stride) => stride,
                 Err(error) => {
                     if let Some(pause) = pauses.next().filter(|_| error.code.is_passing()) {
@@ -204,12 +221,10 @@ impl Planner {
                     shards.push(Shard { range, rows: std::mem::take(&mut rows) });
                 }
             }
-            if ended {
+            let ended = last_rows.is_some();
+            if let Some(last_rows) = last_rows {
                 let has_nulls = from.is_some() && plan.sharding.has_null_shard;
-                shards.push(Shard {
-                    range: Range::Between { from: from.take(), to: None },
-                    rows: rows + position.rows_left(plan),
-                });
+                shards.push(Shard { range: Range::Between { from: from.take(), to: None }, rows: rows + last_rows });
                 shards.extend(has_nulls.then_some(Shard { range: Range::Nulls, rows: position.rows_left(plan) }));
             }
             let cut = cut.clone();
@@ -277,16 +292,18 @@ fn between_parts(parts: &[u64], position: &Position, shard_rows: u64) -> Result<
     Ok(borders)
 }
 
-/// The next borders, each with the rows before it, and whether there are no more.
-async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result<(Vec<(Border, u64)>, bool)> {
+/// The next borders, each with the rows before it, and if there are no more, a guess at the rows beyond them.
+async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result<(Vec<(Border, u64)>, Option<u64>)> {
     let own = plan.source();
     if let Purpose::Move(MovePlan { routes, .. }) = &plan.purpose
         && let Some((_, parts)) = &routes[0].shelf
     {
-        return Ok((between_parts(parts, &position, plan.shard_rows(u64::MAX))?, true));
+        let borders = between_parts(parts, &position, plan.shard_rows(u64::MAX))?;
+        borders.iter().for_each(|(border, rows)| position.pass(border, *rows));
+        return Ok((borders, Some(position.rows_left(plan))));
     }
     if own.shard_columns.is_empty() {
-        return Ok((Vec::new(), true));
+        return Ok((Vec::new(), Some(position.rows_left(plan))));
     }
     let most_rows = if plan.filter.is_some() { u64::MAX } else { plan.shard_rows(position.rows) };
     let patience = plan.patience(own, own.table.estimated_rows.min(most_rows), WALK_STALLS);
@@ -307,7 +324,7 @@ async fn walk(source: &mut Probe, plan: &Plan, mut position: Position) -> Result
             }
         }
         session.end().await?;
-        Ok((steps, ended))
+        Ok((steps, ended.then(|| position.rows_left(plan))))
     })
     .await;
     source.checked(walked).await

@@ -175,7 +175,7 @@ fn indexes(parts: &[Record], columns: &[Column], table_bytes: u64) -> Vec<Index>
         // An index on a prefix finds ranges and keys, but gives them in no order.
         let has_prefix = parts.iter().any(|part| !part.text("Sub_part").is_empty());
         let scattered = has_prefix || ((place > 0 || !unique) && table_bytes > SMALL_TABLE_BYTES);
-        Index { columns, unique, primary: parts[0].text("Key_name") == "PRIMARY", scattered }
+        Index { columns, unique, primary: parts[0].text("Key_name") == "PRIMARY", scattered, has_selective_lead: false }
     };
     parts.chunk_by(|a, b| a.text("Key_name") == b.text("Key_name")).filter(is_usable).enumerate().map(index).collect()
 }

@@ -17,6 +17,8 @@ use crate::sql::{Dialect, join};
 
 /// Below this correlation of an index with the table's order on disk, neighbouring keys are on other pages.
 const SCATTERED_BELOW: f64 = 0.5;
+/// For each value of a column, well within a digest's bucket.
+const SELECTIVE_ROWS: u32 = 64;
 
 /// Lower OIDs belong to what the server is installed with, which includes the schema `public`.
 const FIRST_USER_OID: u32 = 16_384;
@@ -244,6 +246,11 @@ impl Catalog<'_> {
             }
             false => "true",
         };
+        let of_the_lead = format!(
+            "{pg}stats s WHERE s.schemaname = (SELECT nspname FROM {pg}namespace WHERE oid = t.relnamespace)
+             AND s.tablename = t.relname
+             AND s.attname = (SELECT attname FROM {pg}attribute WHERE attrelid = t.oid AND attnum = i.indkey[0])"
+        );
         // A parent's index says nothing of the tables that inherit from it, unless they are partitions.
         // A column table's index gives it a key, but any range scans the table, so it counts as scattered.
         let sql = format!(
@@ -252,10 +259,10 @@ impl Catalog<'_> {
                         AND NOT (t.relkind = 'r' AND EXISTS (SELECT 1 FROM {pg}inherits WHERE inhparent = t.oid)),
                     (SELECT bool_and(opcdefault) FROM {pg}opclass WHERE oid = ANY (i.indclass::oid[])),
                     CASE WHEN m.amname = 'cbtree' THEN 0 WHEN t.relpages NOT BETWEEN 0 AND 1000 OR t.relkind = 'p' THEN
-                        (SELECT min(abs(correlation)) FROM {pg}stats s
-                         WHERE s.schemaname = (SELECT nspname FROM {pg}namespace WHERE oid = t.relnamespace)
-                           AND s.tablename = t.relname
-                           AND s.attname = (SELECT attname FROM {pg}attribute WHERE attrelid = t.oid AND attnum = i.indkey[0])) END
+                        (SELECT min(abs(correlation)) FROM {of_the_lead}) END,
+                    CASE WHEN t.relpages > 1000 AND i.indnatts > 1 THEN
+                        (SELECT bool_and(n_distinct < -1.0 / {SELECTIVE_ROWS} OR n_distinct > t.reltuples / {SELECTIVE_ROWS})
+                         FROM {of_the_lead}) END
              FROM {pg}index i JOIN {pg}class t ON t.oid = i.indrelid JOIN {pg}class x ON x.oid = i.indexrelid
                   JOIN {pg}am m ON m.oid = x.relam
              WHERE i.indrelid IN ({oids}) AND i.indisvalid AND i.indpred IS NULL AND {is_usable}
@@ -274,7 +281,13 @@ impl Catalog<'_> {
                 .collect();
             let whole = columns.len() == length;
             let scattered = row.get(7).is_some() && number(&row, 7) < SCATTERED_BELOW;
-            table.indexes.push(Index { columns, unique: whole && flag(&row, 5), primary: flag(&row, 4), scattered });
+            table.indexes.push(Index {
+                columns,
+                unique: whole && flag(&row, 5),
+                primary: flag(&row, 4),
+                scattered,
+                has_selective_lead: flag(&row, 8),
+            });
         }
         Ok(())
     }

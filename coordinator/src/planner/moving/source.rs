@@ -99,7 +99,7 @@ pub(super) async fn in_files(spec: &JobSpec, survey: &Survey, result: &ResultRow
     let table = Table {
         name: header.table.clone(),
         columns: header.columns.clone(),
-        indexes: vec![Index { columns: key, unique: true, primary: true, scattered: false }],
+        indexes: vec![Index { columns: key, unique: true, primary: true, scattered: false, has_selective_lead: false }],
         fingerprint: name.clone(),
         identity: None,
         lockable: false,
