@@ -5,6 +5,7 @@ pub mod api;
 mod config;
 mod dispatcher;
 mod hook;
+mod notice;
 mod pages;
 mod planner;
 mod prune;
@@ -17,6 +18,7 @@ mod schedules;
 mod seal;
 mod serving;
 mod store;
+mod timetable;
 mod workers;
 
 use std::path::PathBuf;

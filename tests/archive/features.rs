@@ -154,3 +154,8 @@ fn no_values_keeps_a_refused_rows_values_out_of_its_reason() {
         assert_left(outcome, &["1"], "refused");
     }
 }
+
+#[test]
+fn a_folder_without_its_prefix_is_told_how_to_write_it() {
+    archive(&Rowcall::new(), "live", "./vault").args(["--keep", "--table", "items"]).run().fails_with("file:DIR");
+}

@@ -147,6 +147,9 @@ pub async fn restore(arguments: RestoreArguments, remote: Option<&Remote>) -> Re
 impl ArchiveArguments {
     fn spec(&self, remote: Option<&Remote>) -> Result<JobSpec> {
         let to_database = !self.destination.starts_with("file:");
+        if self.destination.starts_with(['/', '.']) {
+            return Err(Code::Invalid.error("the destination looks like a folder; write it as file:DIR"));
+        }
         if !to_database && self.via.is_some() {
             return Err(
                 Code::Invalid.error("--via is a stop on the way to a database, and this destination is already files")

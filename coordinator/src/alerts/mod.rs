@@ -5,7 +5,6 @@
 //! sends it again: delivery is at least once.
 
 mod email;
-mod notice;
 mod policy;
 mod services;
 mod web;
@@ -16,13 +15,12 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-pub(crate) use notice::Notice;
 use policy::Failure;
-pub(crate) use policy::GIVE_UP_AFTER;
 use rowcall_common::alert::{Delivery, DeliveryState};
 use rowcall_common::config::Channel;
 use rowcall_common::{Code, Result};
 
+use crate::notice::Notice;
 use crate::store::{Fate, Head};
 use crate::{Coordinator, hook};
 

@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use rowcall_common::Error;
 use rowcall_common::config::{Channel, Service};
 
-use crate::store::Fate;
+use crate::store::{Fate, GIVE_UP_AFTER};
 
-pub(crate) const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// For one exchange with a server.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 /// As long as DingTalk blocks a robot.

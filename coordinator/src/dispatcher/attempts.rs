@@ -110,7 +110,7 @@ impl Dispatcher {
         let plan = run.plans.get_mut(&work.plan).ok_or_else(|| Code::Internal.error("a shard has no plan"))?;
         let only_doubts = work.is_settling || run.spec.recheck_of.is_some();
         let pass = if only_doubts { Pass::Doubts } else { plan.strategy.next_pass(&shard) };
-        let task = Task { pass, shard, lanes: work.targets.to_vec(), stalls };
+        let task = Task { pass, shard, lanes: work.lanes.to_vec(), stalls };
         let order = RunShard {
             slot: place.1,
             doubts,
@@ -126,8 +126,7 @@ impl Dispatcher {
 
     /// `None` if the attempt is stale.
     fn live_unit(&self, worker: WorkerId, attempt: AttemptId, side: u32) -> Result<Option<(ResultKey, ShardKey)>> {
-        let running =
-            self.scheduler.running(worker, attempt).filter(|(_, work)| work.targets.contains(&(side as Side)));
+        let running = self.scheduler.running(worker, attempt).filter(|(_, work)| work.lanes.contains(&(side as Side)));
         running.map(|(_, work)| Ok((self.store.result_of(work.shard, side as Side)?, work.shard))).transpose()
     }
 
@@ -154,7 +153,7 @@ impl Dispatcher {
         let must_claim = plan.keys_straddle_shards;
         let read = |lane: &Side| Some((*lane, outcome.lanes.get(lane)?.as_ref().ok()?));
         let mut rows = 0;
-        for lanes in work.targets.chunks(if work.is_joint { work.targets.len() } else { 1 }) {
+        for lanes in work.lanes.chunks(if work.is_joint { work.lanes.len() } else { 1 }) {
             let Some(tallies) = lanes.iter().map(read).collect::<Option<Vec<_>>>() else { continue };
             rows = tallies.iter().map(|(_, tally)| tally.counts.source_rows).fold(rows, u64::max);
             for (result, mut reading) in self.gather(job, &work, &tallies, &outcome)? {
@@ -171,7 +170,7 @@ impl Dispatcher {
     }
 
     pub(crate) fn fail_unit(&mut self, job: JobKey, failure: &Failure) -> Result<()> {
-        let Failure { shard, side, error } = failure;
+        let Failure { shard, lane: side, error } = failure;
         let read: Result<_, &Error> = Err(error);
         self.end_unit(job, UnitEnd { shard: *shard, result: self.store.result_of(*shard, *side)?, attempt: None, read })
     }

@@ -25,9 +25,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::config::ConfigFile;
 use crate::registry::Registry;
 use crate::scheduler::{AttemptId, Command, Scheduler, SlotId, WorkerId};
-use crate::schedules::Timetable;
 use crate::seal::Seal;
 use crate::store::{Folder, JobKey, PlanKey, Store};
+use crate::timetable::Timetable;
 
 const TICK: Duration = Duration::from_millis(100);
 const QUEUED_CALLS: usize = 128;

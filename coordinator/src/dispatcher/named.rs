@@ -8,10 +8,10 @@ use rowcall_common::{Code, Error, Result};
 use rowcall_proto::code_name;
 
 use super::Dispatcher;
-use crate::alerts::Notice;
 use crate::config::Reading;
-use crate::schedules::{Decision, Timetable, running_job};
+use crate::notice::Notice;
 use crate::store::{JobKey, JobLock, JobName};
+use crate::timetable::{Decision, Timetable};
 use crate::{report, seal};
 
 /// Whoever holds it may run the named job. For one with a schedule it is a lock in the state folder, so it binds
@@ -46,7 +46,7 @@ impl Dispatcher {
         if lock.is_some() || !is_scheduled {
             return Ok(Some(Turn { name, _lock: lock }));
         }
-        let job = running_job(&self.store, &self.folder, &name)?.map(|job| format!(", as job {job}"));
+        let job = self.store.running_job(&self.folder, &name)?.map(|job| format!(", as job {job}"));
         let (name, job) = (name.name, job.unwrap_or_default());
         Err(Code::Conflict.error(format!("{name} is already running{job}; wait for it or cancel it")))
     }

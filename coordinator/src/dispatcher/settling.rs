@@ -20,7 +20,7 @@ impl Dispatcher {
         if work.is_joint && !work.is_settling && rechecks.is_some() {
             self.store.drop_claims(work.shard)?;
         }
-        for side in work.targets.iter() {
+        for side in work.lanes.iter() {
             let result = self.store.result_of(work.shard, *side)?;
             if !work.is_settling {
                 self.store.discard_differences(result, work.shard)?;

@@ -78,7 +78,7 @@ impl Dispatcher {
                 "rowcall.table",
                 run.plans.get(&work.plan).map(|plan| plan.table.clone()).unwrap_or_default(),
             ),
-            KeyValue::new("rowcall.targets", work.targets.iter().filter_map(label).collect::<Vec<_>>().join(",")),
+            KeyValue::new("rowcall.targets", work.lanes.iter().filter_map(label).collect::<Vec<_>>().join(",")),
             count("rowcall.shard", shard),
             count("rowcall.attempt", attempt),
         ];

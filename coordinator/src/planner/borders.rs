@@ -36,7 +36,7 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_
 pub(super) struct Cut {
     pub job: JobKey,
     pub key: PlanKey,
-    pub targets: Arc<[Side]>,
+    pub lanes: Arc<[Side]>,
     /// Members that cannot be read in this run.
     pub absent: Arc<[(Side, Error)]>,
     pub is_joint: bool,
@@ -145,17 +145,16 @@ impl Position {
 
 impl Cut {
     fn queue(&self, dispatcher: &mut Dispatcher, shard: ShardKey, mut pending: Option<&[Side]>) -> Result<()> {
-        if self.is_joint && pending.is_some_and(|pending| self.targets.iter().any(|lane| pending.contains(lane))) {
+        if self.is_joint && pending.is_some_and(|pending| self.lanes.iter().any(|lane| pending.contains(lane))) {
             dispatcher.store.reopen_shard(shard)?;
             pending = None;
         }
         let is_pending = |side: &Side| pending.is_none_or(|pending| pending.contains(side));
         for (side, error) in self.absent.iter().filter(|(side, _)| is_pending(side)) {
-            dispatcher.fail_unit(self.job, &Failure { shard, side: *side, error: error.clone() })?;
+            dispatcher.fail_unit(self.job, &Failure { shard, lane: *side, error: error.clone() })?;
         }
-        let all = self.targets.iter().all(is_pending);
-        let targets =
-            if all { self.targets.clone() } else { self.targets.iter().copied().filter(is_pending).collect() };
+        let all = self.lanes.iter().all(is_pending);
+        let targets = if all { self.lanes.clone() } else { self.lanes.iter().copied().filter(is_pending).collect() };
         if !targets.is_empty() {
             dispatcher.queue_work(self.job, Work::new(shard, self.key, targets).joint(self.is_joint));
         }

@@ -210,7 +210,7 @@ impl Planner {
         let cut = Cut {
             job: self.job,
             key,
-            targets: lanes.iter().map(|(result, _)| result.side).collect(),
+            lanes: lanes.iter().map(|(result, _)| result.side).collect(),
             absent: absent.iter().map(|(result, error)| (result.side, error.clone())).collect(),
             is_joint: plan.lanes_are_joint(),
         };

@@ -5,7 +5,7 @@
 //! shards one after another. Its connections count as open until it is known to have closed.
 //!
 //! It guarantees that a database never has more connections than the lowest cap among the jobs that use it,
-//! and that each (shard, target) has at most one live attempt and ends at most once. It stores nothing: after
+//! and that each (shard, lane) has at most one live attempt and ends at most once. It stores nothing: after
 //! a restart, planning feeds it the shards that are not done.
 
 mod queue;
@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use queue::Queue;
 pub(crate) use queue::{Failure, Work};
-use rowcall_common::spec::Side;
+use rowcall_common::spec::Lane;
 use rowcall_common::{Code, Error};
 
 use crate::store::JobKey;
@@ -54,7 +54,7 @@ pub(crate) enum Command {
         worker: WorkerId,
         slot: SlotId,
     },
-    /// This target's part of the shard will not be tried again.
+    /// This lane's part of the shard will not be tried again.
     Fail(JobKey, Failure),
     /// End the worker's stream.
     Dismiss(WorkerId),
@@ -206,13 +206,13 @@ impl Scheduler {
         }
     }
 
-    /// The caller stores the targets that have no error, unless they are joint with one that has. The others are tried
+    /// The caller stores the lanes that have no error, unless they are joint with one that has. The others are tried
     /// again or fail.
     pub(crate) fn attempt_ended(
         &mut self,
         worker: WorkerId,
         attempt: AttemptId,
-        error_of: impl Fn(Side) -> Option<Error>,
+        error_of: impl Fn(Lane) -> Option<Error>,
         now: Instant,
     ) {
         if self.running(worker, attempt).is_none() {
@@ -227,7 +227,7 @@ impl Scheduler {
     }
 
     /// Call in place of storing lanes whose attempt ended well but left doubts.
-    pub(crate) fn settle_later(&mut self, key: JobKey, work: &Work, lanes: &[Side], until: Instant) {
+    pub(crate) fn settle_later(&mut self, key: JobKey, work: &Work, lanes: &[Lane], until: Instant) {
         if let Some(job) = self.jobs.get_mut(&key).filter(|job| !job.winding_down) {
             job.queue.settle_later(work, lanes, until);
         }

@@ -45,7 +45,7 @@ impl Stage {
                 scheduler.worker_joined(number(1), named("slots").unwrap().parse().unwrap(), self.now);
             }
             "end" => {
-                let error_of = |side: Side| {
+                let error_of = |side: Lane| {
                     named(&side.to_string())
                         .map(|code| serde_json::from_value::<Code>(code.into()).unwrap().error(code))
                 };
@@ -77,13 +77,10 @@ fn describe(command: Command) -> String {
         Command::StopPlanning(job) => format!("stop planning job {job}"),
         Command::OpenSlot { worker, slot, job } => format!("open slot {slot} on worker {worker} for job {job}"),
         Command::Run { slot, attempt, work, stalls, .. } => {
-            format!(
-                "attempt {attempt} in slot {slot}: shard {}, targets {:?}, {stalls} stalls",
-                work.shard, work.targets
-            )
+            format!("attempt {attempt} in slot {slot}: shard {}, targets {:?}, {stalls} stalls", work.shard, work.lanes)
         }
         Command::CloseSlot { slot, .. } => format!("close slot {slot}"),
-        Command::Fail(_, Failure { shard, side, error }) => format!("fail shard {shard}, target {side}: {error}"),
+        Command::Fail(_, Failure { shard, lane, error }) => format!("fail shard {shard}, target {lane}: {error}"),
         Command::Dismiss(worker) => format!("dismiss worker {worker}"),
         Command::End(job) => format!("end job {job}"),
     }

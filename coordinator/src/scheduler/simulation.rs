@@ -12,7 +12,7 @@ const DATABASES: [&str; 4] = ["a", "b", "c", "d"];
 
 struct SimulatedJob {
     demand: Demand,
-    targets: Arc<[Side]>,
+    lanes: Arc<[Lane]>,
     unplanned: Vec<ShardKey>,
     shards: Vec<ShardKey>,
     planning: bool,
@@ -33,7 +33,7 @@ struct World {
     /// Stale ones too: a worker does not know that it has lost an attempt.
     attempts: Vec<(WorkerId, AttemptId)>,
     /// Whether each unit ended well.
-    endings: BTreeMap<(ShardKey, Side), bool>,
+    endings: BTreeMap<(ShardKey, Lane), bool>,
     numbers: i64,
 }
 
@@ -70,10 +70,10 @@ impl World {
         let shards: Vec<_> = (0..self.random.usize(..12)).map(|_| self.number()).collect();
         let key = self.number();
         self.scheduler.add_job(key, demand.clone());
-        let (targets, unplanned) = ((1..sides).collect(), shards.clone());
+        let (lanes, unplanned) = ((1..sides).collect(), shards.clone());
         self.jobs.insert(
             key,
-            SimulatedJob { demand, targets, unplanned, shards, planning: false, cancelled: false, ended: false },
+            SimulatedJob { demand, lanes, unplanned, shards, planning: false, cancelled: false, ended: false },
         );
     }
 
@@ -111,7 +111,7 @@ impl World {
     fn work(&mut self, error_percent: u8) {
         for (key, job) in self.jobs.iter_mut().filter(|(_, job)| job.planning) {
             match job.unplanned.pop().filter(|_| !job.cancelled) {
-                Some(shard) => self.scheduler.add_work(*key, Work::new(shard, *key, job.targets.clone())),
+                Some(shard) => self.scheduler.add_work(*key, Work::new(shard, *key, job.lanes.clone())),
                 None => {
                     job.planning = false;
                     self.scheduler.planning_ended(*key);
@@ -132,11 +132,11 @@ impl World {
                 || (self.random.u8(..100) < error_percent).then(|| codes[self.random.usize(..6)].error("injected"));
             let errors: Vec<_> = (0..5).map(|_| error()).collect();
             if let Some((_, work)) = self.scheduler.running(worker, attempt) {
-                for side in work.targets.iter().filter(|side| errors[**side].is_none()) {
-                    assert_eq!(self.endings.insert((work.shard, *side), true), None, "a unit ended twice");
+                for lane in work.lanes.iter().filter(|lane| errors[**lane].is_none()) {
+                    assert_eq!(self.endings.insert((work.shard, *lane), true), None, "a unit ended twice");
                 }
             }
-            self.scheduler.attempt_ended(worker, attempt, |side| errors[side].clone(), self.now);
+            self.scheduler.attempt_ended(worker, attempt, |lane| errors[lane].clone(), self.now);
         }
     }
 
@@ -166,8 +166,8 @@ impl World {
                     self.attempts.push((worker, attempt));
                 }
                 Command::CloseSlot { worker, slot } => self.closing.push((worker, slot)),
-                Command::Fail(_, Failure { shard, side, .. }) => {
-                    assert_eq!(self.endings.insert((shard, side), false), None, "a unit ended twice");
+                Command::Fail(_, Failure { shard, lane, .. }) => {
+                    assert_eq!(self.endings.insert((shard, lane), false), None, "a unit ended twice");
                 }
                 Command::Dismiss(worker) => self.forget_worker(worker),
                 Command::End(key) => {
@@ -223,7 +223,7 @@ fn under_any_faults_each_shard_and_target_ends_exactly_once_within_the_caps() {
         }
         world.run_out();
         for job in world.jobs.values().filter(|job| !job.cancelled) {
-            for unit in job.shards.iter().flat_map(|shard| job.targets.iter().map(|side| (*shard, *side))) {
+            for unit in job.shards.iter().flat_map(|shard| job.lanes.iter().map(|lane| (*shard, *lane))) {
                 outcomes.insert(*world.endings.get(&unit).expect("a unit never ended"));
             }
         }

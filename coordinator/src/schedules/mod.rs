@@ -2,14 +2,12 @@
 //! clients are told.
 
 mod metrics;
-mod timetable;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use rowcall_common::Result;
 use rowcall_common::schedule::{Schedule, ScheduleList, ScheduleStatus};
-pub(crate) use timetable::{Decision, Mark, Timetable};
 
 use crate::store::{JobName, Store};
 use crate::{Coordinator, config};
@@ -42,7 +40,7 @@ impl Coordinator {
             next_run: schedule.next_after(Timestamp::now()),
             cron: schedule.expression,
             time_zone: schedule.time_zone,
-            running_job: running_job(store, &self.folder, &name)?,
+            running_job: store.running_job(&self.folder, &name)?,
             last_job: standing.last_job,
             last_verdict: standing.last_verdict,
             last_ended: standing.last_ended,
@@ -77,13 +75,4 @@ impl Coordinator {
             }
         }
     }
-}
-
-pub(crate) fn running_job(store: &Store, folder: &crate::store::Folder, name: &JobName) -> Result<Option<String>> {
-    for job in store.unended_runs(name)? {
-        if folder.job_has_owner(&job)? {
-            return Ok(Some(job));
-        }
-    }
-    Ok(None)
 }

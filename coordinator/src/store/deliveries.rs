@@ -6,7 +6,10 @@ use rowcall_common::alert::{Delivery, DeliveryState};
 use rusqlite::{Row, params};
 
 use super::{JobKey, JobName, Json, Store, count, json, time};
-use crate::alerts::Notice;
+use crate::notice::Notice;
+
+/// How long an alert that cannot be delivered is tried, and keeps its job from being pruned.
+pub(crate) const GIVE_UP_AFTER: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 
 const DELIVERY: &str = "SELECT j.id, d.run, channel, d.state, attempts, tried, due, d.error
                         FROM deliveries d JOIN jobs j ON j.key = d.job";

@@ -171,7 +171,7 @@ impl Store {
                    AND (standalone OR NOT ?) AND state <> ?
                    AND key NOT IN (SELECT job FROM deliveries WHERE due IS NOT NULL AND queued > ?) ORDER BY key";
         let seconds = time.as_millisecond() as f64 / 1000.0;
-        let given_up = Timestamp::now().as_millisecond() - crate::alerts::GIVE_UP_AFTER.as_millis() as i64;
+        let given_up = Timestamp::now().as_millisecond() - super::GIVE_UP_AFTER.as_millis() as i64;
         self.rows(sql, params![seconds, only_standalone, Json(JobState::Paused), given_up], |row| row.get(0))
     }
 

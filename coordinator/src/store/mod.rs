@@ -21,7 +21,7 @@ use std::path::Path;
 use std::time::Duration;
 
 pub(crate) use databases::DatabaseRow;
-pub(crate) use deliveries::{Fate, Head};
+pub(crate) use deliveries::{Fate, GIVE_UP_AFTER, Head};
 pub use differences::{DifferenceGroup, DifferencePage, DifferenceQuery};
 pub(crate) use folder::{Folder, JobLock};
 use jiff::Timestamp;

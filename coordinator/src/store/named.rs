@@ -9,7 +9,7 @@ use rusqlite::params;
 use sha2::{Digest, Sha256};
 
 use super::{Folder, JobKey, JobLock, Json, Store, count, json, time};
-use crate::schedules::Mark;
+use crate::timetable::Mark;
 
 #[derive(Clone)]
 pub(crate) struct JobName {
@@ -37,6 +37,15 @@ pub(crate) struct Standing {
 }
 
 impl Store {
+    pub(crate) fn running_job(&self, folder: &super::Folder, name: &JobName) -> Result<Option<String>> {
+        for job in self.unended_runs(name)? {
+            if folder.job_has_owner(&job)? {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
+    }
+
     pub(crate) fn name_of(&self, job: JobKey) -> Result<Option<JobName>> {
         let sql = "SELECT file, name FROM named_runs WHERE job = ?";
         self.first_row(sql, [job], |row| Ok(JobName { file: row.get(0)?, name: row.get(1)? }))

@@ -38,7 +38,7 @@ fn a_store_of_the_first_schema_opens_whole_and_deleting_its_job_leaves_nothing()
 
     let name = JobName { file: "/etc/rowcall.yaml".into(), name: "nightly".into() };
     let event = rowcall_common::alert::Event::Difference;
-    let notice = crate::alerts::Notice::new(&name.name, 1, event, &report, Timestamp::now());
+    let notice = crate::notice::Notice::new(&name.name, 1, event, &report, Timestamp::now());
     store.save_name(key, &name).and_then(|()| store.queue_delivery(key, &name.file, "ops", &notice)).unwrap();
     assert_eq!(store.latest_deliveries(&name).unwrap().len(), 1);
     assert!(store.jobs_older_than(Timestamp::MAX, false).unwrap().is_empty(), "its alert is still on its way");

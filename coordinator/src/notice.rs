@@ -24,7 +24,7 @@ pub(crate) struct Notice {
     pub ended: Timestamp,
     name: String,
     event: Event,
-    pub(super) title: String,
+    pub(crate) title: String,
     summary: Vec<String>,
     findings: Vec<String>,
     all_findings: usize,
@@ -56,22 +56,22 @@ impl Notice {
     }
 
     /// The same at every attempt, so that a receiver can drop a repeat.
-    pub(super) fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         format!("{}-{}", self.job, self.run)
     }
 
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         self.text_with(self.findings.len())
     }
 
     /// What `wrap` makes of the text, with as many findings as leave it within `most_bytes`.
-    pub(super) fn fitted(&self, most_bytes: usize, wrap: impl Fn(&str) -> String) -> String {
+    pub(crate) fn fitted(&self, most_bytes: usize, wrap: impl Fn(&str) -> String) -> String {
         let mut bodies = (1..=self.findings.len()).rev().map(|shown| wrap(&self.text_with(shown)));
         bodies.find(|body| body.len() <= most_bytes).unwrap_or_else(|| wrap(&self.text_with(0)))
     }
 
     /// For programs: the report's JSON, with the alert beside its fields.
-    pub(super) fn document(&self) -> String {
+    pub(crate) fn document(&self) -> String {
         let mut document = self.report.clone();
         document["alert"] =
             json!({"id": self.id(), "name": self.name, "run": self.run, "event": self.event, "text": self.text()});
@@ -113,7 +113,7 @@ fn without_values(field: &str, value: Value) -> Option<Value> {
 
 #[cfg(test)]
 impl Notice {
-    pub(super) fn sample(findings: &[String]) -> Self {
+    pub(crate) fn sample(findings: &[String]) -> Self {
         Self {
             job: "0123456789ab".into(),
             run: 1,
