@@ -14,5 +14,5 @@ mod tls;
 
 pub use link::{Link, within};
 pub use postgres::PostgresConnection;
-pub use query::{Buckets, Comparison, Condition, Digest, Flag, Lock, Output, Query};
+pub use query::{Buckets, Comparison, Condition, Digest, Flag, Lock, Output, Query, Summary};
 pub use session::{Reading, Session};

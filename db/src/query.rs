@@ -44,6 +44,29 @@ pub enum Output<'a> {
         buckets: Option<Buckets<'a>>,
         expected_rows: u64,
     },
+    /// For each run of `width` values of the integer `column`, from `first` to `last`: its first value, its count of
+    /// rows, and the cells of each summary. Not every engine can.
+    Summaries {
+        of: &'a [Summary<'a>],
+        column: &'a Column,
+        first: i64,
+        last: i64,
+        width: i64,
+    },
+}
+
+/// Of a column in some rows. Each begins with a cell that counts the values that are not NULL.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Summary<'a> {
+    Count(&'a Column),
+    /// Then the least value and the greatest. NaN is the greatest of all.
+    Extremes(&'a Column),
+    /// Then all the values, joined by [`Summary::SEPARATOR`]. A long one is replaced by that, so there are too many.
+    Texts(&'a Column),
+}
+
+impl Summary<'_> {
+    pub const SEPARATOR: u8 = 1;
 }
 
 /// Something that the server says of each row.

@@ -24,6 +24,11 @@ pub(crate) trait Dialect {
     /// The whole query for [`Output::Digests`] over `rows`.
     fn digests(&self, digest: Digest, columns: &[Column], buckets: Option<Buckets>, rows: &Rows) -> String;
 
+    /// The whole query for [`Output::Summaries`], if the engine has a quick one.
+    fn summaries(&self, _: &Output, _: &Rows) -> Option<String> {
+        None
+    }
+
     /// The number of a row's bucket, as a 64-bit integer.
     fn bucket(&self, digest: Digest, buckets: Buckets) -> String;
 
@@ -87,6 +92,11 @@ pub(crate) fn select(dialect: &dyn Dialect, query: &Query) -> Result<String> {
             columns.iter().map(|column| dialect.cell(column)).chain(flags.iter().map(|it| flag(dialect, it))),
             ", ",
         ),
+        Output::Summaries { .. } => {
+            return dialect
+                .summaries(&query.output, &rows)
+                .ok_or_else(|| Code::Unsupported.error("it has no summaries"));
+        }
         Output::Digests { digest, columns, buckets, .. } => {
             return Ok(dialect.digests(*digest, columns, *buckets, &rows));
         }

@@ -106,3 +106,58 @@ fn the_violations_are_those_of_a_plain_evaluation_at_any_shard_size() {
         assert_eq!(summary(&check(side, &file, &["--shard-rows", size])), wanted, "seed {seed}: {file}");
     }
 }
+
+/// A filter makes a rule read every row, and without one most runs of rows are cleared by their summaries.
+#[test]
+fn summaries_change_no_count_and_hide_no_violation() {
+    let side = Postgres::shared().schema();
+    let oddities = [
+        "word = NULL",
+        "word = ''",
+        "word = 'ab' || chr(1) || 'ab'",
+        "word = repeat('a', 3000)",
+        "word = '中文'",
+        "code = 'x'",
+        "code = NULL",
+        "number = NULL",
+        "number = -0.01",
+        "number = 'NaN'",
+        "weight = 'NaN'",
+        "weight = 0.11",
+        "day = 'infinity'",
+        "day = '1999-12-31'",
+    ];
+    for seed in 0..6 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let damage = oddities.map(|change| format!("UPDATE t SET {change} WHERE id = {};", random.i32(-500..20_000)));
+        side.sql(&format!(
+            "DROP TABLE IF EXISTS t;
+             CREATE TABLE t (id int PRIMARY KEY, word varchar, code char(4), number numeric, weight real, day date);
+             INSERT INTO t SELECT n, CASE WHEN n % 7 > 0 THEN 'ab' END, 'EU', abs(n % 50), 0.1, '2030-01-01'
+             FROM generate_series(-500, 20000) n WHERE n % 11 > -9; {} ANALYZE t",
+            damage.concat()
+        ));
+        let rules = [
+            json!({"type": "RegexMatch", "column": "word", "pattern": "^a+b?$", "treat_empty_string_as_null": random.bool()}),
+            json!({"type": "LengthRange", "column": "word", "min": 1, "max": 2}),
+            json!({"type": "NotNull", "column": "code"}),
+            json!({"type": "EnumIn", "column": "code", "values": ["EU"]}),
+            json!({"type": "Range", "column": "number", "min": 0, "nulls": random.choice(["skip", "fail"])}),
+            json!({"type": "Range", "column": "weight", "max": 0.1}),
+            json!({"type": "Range", "column": "day", "min": "2000-01-01", "max": "2100-01-01"}),
+            json!({"type": "RowCount", "min": 1}),
+        ];
+        let size = random.usize(300..9_000).to_string();
+        let [screened, read] = [None, Some("id = id")].map(|filter| {
+            let mut rules = rules.clone();
+            for (place, rule) in rules.iter_mut().enumerate() {
+                (rule["name"], rule["filter"]) = (format!("r{place}").into(), filter.into());
+            }
+            let outcome = check(&side, &json!({"table": "t", "rules": rules}).to_string(), &["--shard-rows", &size]);
+            let outcome = outcome.exits(1);
+            let counts = |result: &serde_json::Value| ["rows", "nulls"].map(|field| result[field].as_u64().unwrap());
+            (summary(&outcome), outcome.results().iter().map(counts).collect::<Vec<_>>())
+        });
+        assert_eq!(screened, read, "seed {seed}");
+    }
+}

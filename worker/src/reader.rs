@@ -111,6 +111,10 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    pub(crate) fn can_run(&mut self, query: &Query<'_>) -> Result<bool> {
+        Ok(self.session()?.can_run(query))
+    }
+
     pub(crate) async fn start(&mut self, query: &Query<'_>) -> Result<()> {
         self.sorted = None;
         within(self.patience, self.session()?.start(query)).await

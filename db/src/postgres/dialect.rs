@@ -3,9 +3,9 @@ use std::fmt::Write;
 use rowcall_common::schema::Column;
 use rowcall_common::value::{Kind, Value};
 
-use super::digest;
 use super::flavor::{Flavor, Product};
-use crate::query::{Buckets, Comparison, Digest};
+use super::{digest, summaries};
+use crate::query::{Buckets, Comparison, Digest, Output};
 use crate::sql::{Dialect, Rows, join};
 
 /// An empty text, even where `''` is NULL.
@@ -122,6 +122,10 @@ impl Dialect for Flavor {
                 self.bucket(digest, buckets)
             ),
         }
+    }
+
+    fn summaries(&self, output: &Output, rows: &Rows) -> Option<String> {
+        summaries::select(self, output, rows)
     }
 
     fn bucket(&self, digest: Digest, buckets: Buckets) -> String {

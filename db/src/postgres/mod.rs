@@ -17,6 +17,7 @@ mod recorded;
 mod sequences;
 mod session;
 mod socket;
+mod summaries;
 mod types;
 mod write;
 

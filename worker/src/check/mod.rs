@@ -5,6 +5,7 @@
 
 mod alone;
 mod rows;
+mod screen;
 mod violations;
 
 use std::collections::BTreeMap;

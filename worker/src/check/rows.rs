@@ -5,7 +5,7 @@ use rowcall_common::check::{Sentence, Test, Tester};
 use rowcall_common::row::{Cell, take_cell};
 use rowcall_common::schema::Column;
 use rowcall_common::value::{Kind, Value};
-use rowcall_db::{Flag, Output, Query};
+use rowcall_db::{Condition, Flag, Output, Query};
 
 use super::violations::{Account, Violations};
 use crate::reader::Reader;
@@ -32,7 +32,7 @@ enum Judge {
     Count,
 }
 
-fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+pub(super) fn place_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     list.iter().position(|known| *known == item).unwrap_or_else(|| {
         list.push(item);
         list.len() - 1
@@ -96,7 +96,7 @@ pub(super) async fn scan(attempt: &Attempt<'_>, reader: &mut Reader<'_>, found: 
     let mut selection = Selection { columns: found.row_key.to_vec(), ..Selection::default() };
     let mut probes = found.rules.iter().map(|account| selection.probe(account, found)).collect::<Result<Vec<_>>>()?;
     let (key_len, width) = (found.row_key.len(), selection.columns.len());
-    let query = Query::shard_rows(found.plan, found.side, &attempt.task.shard.range)?;
+    let mut query = Query::shard_rows(found.plan, found.side, &attempt.task.shard.range)?;
     if probes.iter().all(|probe| probe.filter.is_none() && matches!(probe.judge, Judge::Count)) {
         let rows = reader.count(query).await?;
         found.rules.iter_mut().for_each(|account| account.tally.counts.source_rows = rows);
@@ -104,6 +104,12 @@ pub(super) async fn scan(attempt: &Attempt<'_>, reader: &mut Reader<'_>, found: 
         return Ok(());
     }
 
+    match super::screen::clear(&attempt.task.shard, reader, found).await? {
+        Some(spans) if spans.is_empty() => return Ok(()),
+        // The spans lie within the shard, and its range would tempt the server to scan all of that.
+        Some(spans) => query.conditions = vec![Condition::InSpans(&reader.own().shard_columns[0], spans)],
+        None => {}
+    }
     reader.start(&Query { output: Output::Flagged(&selection.columns, &selection.flags), ..query }).await?;
     while let Some(batch) = reader.next_batch().await? {
         let mut row_cells = vec![None; width + selection.flags.len()];
