@@ -36,6 +36,8 @@ const SCATTERED_SHARD_FACTOR: u64 = 10;
 /// A table starts with a few small shards, which show how best to read the others.
 const TRIAL_SHARDS: u64 = 4;
 const TRIAL_SHARD_DIVISOR: u64 = 100;
+/// There each row of a small shard is on a page of its own.
+const SCATTERED_TRIAL_SHARD_DIVISOR: u64 = 500;
 /// In bytes a second.
 const SLOWEST_SCAN: u64 = 20 << 20;
 const LONGEST_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -131,6 +133,7 @@ impl Plan {
         // A digest cannot be slowed down, so under a limit a shard is a second's worth of rows.
         let most_rows = rows_per_second.unwrap_or(u64::MAX);
         let full_rows = if scattered { usual_rows * SCATTERED_SHARD_FACTOR } else { usual_rows };
+        let trial_divisor = if scattered { SCATTERED_TRIAL_SHARD_DIVISOR } else { TRIAL_SHARD_DIVISOR };
         let shard_rows = spec.shard_rows.unwrap_or(full_rows.min(most_rows));
         let server_sorted = !scattered
             && (sharding.by == ShardBy::Key || sharding.columns.is_empty())
@@ -153,10 +156,7 @@ impl Plan {
             method: spec.method,
             counts_only: spec.counts,
             shard_rows,
-            trial_shard_rows: spec
-                .shard_rows
-                .is_none()
-                .then(|| usual_rows.div_ceil(TRIAL_SHARD_DIVISOR).min(most_rows)),
+            trial_shard_rows: spec.shard_rows.is_none().then(|| usual_rows.div_ceil(trial_divisor).min(most_rows)),
             filter: spec.filter.clone(),
             window: clock.window.clone(),
             no_values: spec.no_values,

@@ -12,6 +12,8 @@ use crate::slot::Attempt;
 
 const BATCH_TIME: Duration = Duration::from_millis(250);
 const BATCH_BYTES: u64 = 4 << 20;
+/// A value on its way takes far more memory than its bytes.
+const BATCH_VALUES: u64 = 64_000;
 const FIRST_BATCH_ROWS: u64 = 2_000;
 /// A slow link makes every batch slow, and smaller ones would not shorten its locks.
 const FEWEST_ROWS_BY_TIME: u64 = 1_000;
@@ -31,6 +33,7 @@ impl<'a> Pace<'a> {
         let rate = attempt.plan.rows_per_second;
         let most_rows =
             plan.spec.batch_rows.unwrap_or(DEFAULT_BATCH_ROWS).min(rate.map_or(u64::MAX, |rate| rate.div_ceil(4)));
+        let most_rows = most_rows.min(BATCH_VALUES / plan.routes[0].columns.len().max(1) as u64);
         let rows = FIRST_BATCH_ROWS.min(BATCH_BYTES / plan.routes[0].source.estimated_row_bytes.max(1));
         let pace = Self { plan, patience: attempt.batch_patience(), rate, most_rows, rows, due: Instant::now() };
         pace.check_time().map(|()| pace)

@@ -23,6 +23,8 @@ const BUCKET_BYTES: u64 = 64 << 10;
 const MAX_BUCKET_BITS: u32 = 17;
 /// Past this part of a shard it is quicker to read all of it in order.
 const WORTH_NARROWING: f64 = 0.5;
+/// Fetching a row by its key costs what an index saves over a table in a scan of this many.
+const ROWS_SCANNED_FOR_A_LOOKUP: usize = 200;
 
 pub(super) struct Proof<'a> {
     /// Rows that every side holds.
@@ -90,8 +92,10 @@ impl<'a> Remainder<'a> {
             }
             Self::Hashed { digest, bits, numbers } => {
                 let key = &own.columns[..plan.layout.key_len()];
-                // That walks the whole index, which pays only for a shard that is most of the table.
-                let by_index = own.key_is_unique && own.can_look_up && shard.rows > own.table.estimated_rows / 2;
+                // That walks the whole index, which pays only for a few rows of a shard that is most of the table.
+                let pays =
+                    shard.rows > own.table.estimated_rows / 2 && numbers.len() * ROWS_SCANNED_FOR_A_LOOKUP < 1 << bits;
+                let by_index = own.key_is_unique && own.can_look_up && pays;
                 let in_buckets = Condition::InBuckets { digest: *digest, key, bits: *bits, numbers, by_index };
                 (Query::shard_rows(plan, side, range)?, Some(in_buckets))
             }
