@@ -75,7 +75,11 @@ pub(super) async fn clear(
                     progress.map(|progress| progress.fetch_add(rows, Ordering::Relaxed));
                 } else {
                     left_rows += rows;
-                    left.push((start, start.saturating_add(RUN_WIDTH - 1).min(last)));
+                    let before = left.pop_if(|(_, last)| *last + 1 == start);
+                    left.push((
+                        before.map_or(start, |(first, _)| first),
+                        start.saturating_add(RUN_WIDTH - 1).min(last),
+                    ));
                 }
             }
         }
