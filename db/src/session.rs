@@ -124,4 +124,11 @@ pub trait Session: Mover {
         }
         Ok(rows)
     }
+
+    /// Of a query's rows.
+    async fn count(&mut self, query: Query<'_>) -> Result<u64> {
+        let rows = self.fetch(&Query { output: crate::Output::Count, ..query }).await?;
+        let mut row = rows.get(0).ok_or_else(|| rowcall_common::Code::Query.error("the server sent no count"))?;
+        Ok(rowcall_common::shard::take_integer(&mut row)? as u64)
+    }
 }

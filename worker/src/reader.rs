@@ -8,11 +8,11 @@ use futures::future::{join_all, try_join_all};
 use rowcall_common::merge::Group;
 use rowcall_common::plan::{Plan, SidePlan};
 use rowcall_common::row::RowBatch;
-use rowcall_common::shard::{Range, take_integer};
+use rowcall_common::shard::Range;
 use rowcall_common::spec::Side;
-use rowcall_common::{Code, Error, Result};
+use rowcall_common::{Error, Result};
 use rowcall_db::lookup::{self, Key};
-use rowcall_db::{Link, Output, Query, Reading, Session, within};
+use rowcall_db::{Link, Query, Reading, Session, within};
 
 use crate::slot::Attempt;
 use crate::sort::{SortedRows, Sorter};
@@ -79,8 +79,7 @@ impl<'a> Reader<'a> {
 
     /// Of a query's rows.
     pub(crate) async fn count(&mut self, query: Query<'_>) -> Result<u64> {
-        let rows = within(self.patience, self.session()?.fetch(&Query { output: Output::Count, ..query })).await?;
-        Ok(take_integer(&mut rows.get(0).ok_or_else(|| Code::Query.error("the server sent no count"))?)? as u64)
+        within(self.patience, self.session()?.count(query)).await
     }
 
     /// Records the first error, naming the database.

@@ -11,7 +11,7 @@ use rowcall_common::archive::MovePlan;
 use rowcall_common::plan::{Plan, Purpose};
 use rowcall_common::row::RowBatch;
 use rowcall_common::schema::Order;
-use rowcall_common::shard::{Border, Range, Shard, leading_values, take_integer};
+use rowcall_common::shard::{Border, Range, Shard, leading_values};
 use rowcall_common::spec::{MAX_DATABASES, ShardBy, Side};
 use rowcall_common::{Code, Error, Result};
 use rowcall_db::{Comparison, Condition, Output, Query, Reading, Session, within};
@@ -88,11 +88,9 @@ impl Position {
         let is_by_time = plan.sharding.by == ShardBy::Time && plan.trial_shard_rows.is_some();
         let Some(border) = self.border.as_ref().filter(|_| is_by_time) else { return Ok(()) };
         let columns = &plan.source().shard_columns;
-        let mut query = Query { output: Output::Count, ..Query::chosen_rows(plan, plan.lead) };
+        let mut query = Query::chosen_rows(plan, plan.lead);
         query.conditions.push(Condition::KeyIn(columns, vec![leading_values(&border.0, columns)?]));
-        if let Some(mut row) = session.fetch(&query).await?.get(0) {
-            self.run = take_integer(&mut row)? as u64;
-        }
+        self.run = session.count(query).await?;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Aggregates that stand for many rows, at a third of the cost of sending each.
+//! Aggregates that stand for many rows, and cost less than sending each.
 
 use super::dialect::string;
 use super::flavor::{Flavor, Product};
